@@ -1,0 +1,35 @@
+"""What every benchmark shares: where the data is, a timer, and a Markdown table."""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+
+def argument_parser(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data-root", type=Path, required=True, help="holds cifar10/test.npz")
+    parser.add_argument("--checkpoint", type=Path, required=True, help="a CIFAR-10 ResNet20")
+    parser.add_argument("--imagenet", type=Path, required=True, help="photos in folders named by WordNet id")
+    return parser
+
+
+def cifar10_test(data_root):
+    with np.load(data_root / "cifar10" / "test.npz") as arrays:
+        images = torch.from_numpy(arrays["x"]).permute(0, 3, 1, 2).contiguous()
+        return images, torch.from_numpy(arrays["y"]).long()
+
+
+def timed(function):
+    """Return the seconds that one call took, and what it returned."""
+    start = time.perf_counter()
+    value = function()
+    return time.perf_counter() - start, value
+
+
+def print_table(title, header, rows):
+    print(f"\n### {title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -1,0 +1,1 @@
+"""Measure how well detectors catch adversarial images, and export the best one."""

@@ -1,0 +1,48 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+from safetensors.torch import load_file
+
+from advsieve.models.resnet20 import ResNet20
+from advsieve.models.target import Target
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    folder = Path(os.environ.get("ADVSIEVE_REFERENCE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not (folder / "unpack.py").is_file():
+        pytest.skip("needs real MNIST and CIFAR-10: set ADVSIEVE_REFERENCE_DATA (see docs/development.md)")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data_root(reference_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    subprocess.run([sys.executable, reference_data / "unpack.py", folder], check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_split(data_root):
+    def read(name, split):
+        with np.load(data_root / name / f"{split}.npz") as arrays:
+            images = torch.from_numpy(arrays["x"]).permute(0, 3, 1, 2).contiguous()
+            return images, torch.from_numpy(arrays["y"]).long()
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def cifar_target(reference_data):
+    network = ResNet20()
+    network.load_state_dict(load_file(reference_data / "weights" / "cifar10-resnet20.safetensors"))
+    return Target(network, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)).eval()
