@@ -1,0 +1,6 @@
+_target_: advsieve.attacks.MIM
+eps: ${dataset.suggested.eps}
+steps: 10
+step_size: null  # eps / steps
+decay: 1.0
+target: null  # next, least_likely, random or a class index

@@ -1,0 +1,5 @@
+_target_: advsieve.attacks.PGD
+eps: ${dataset.suggested.eps}
+steps: 10
+step_size: null  # 2.5 eps / steps
+target: null  # next, least_likely, random or a class index

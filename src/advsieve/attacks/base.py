@@ -1,0 +1,144 @@
+"""The contract that every attack keeps, so that each subclass holds only its mathematics."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import ClassVar, Self, get_args
+
+import torch
+from torch import Tensor, nn
+
+from advsieve.attacks.budget import on_grid, project
+from advsieve.attacks.checks import check_choice, check_count, check_labels, count_classes
+from advsieve.attacks.goal import Goal, TargetRule, choose_targets
+from advsieve.errors import require
+from advsieve.models.tuned import TunedModel, batch_size, tune
+from advsieve.pixels import Pixels, as_float, check_images
+from advsieve.rows import Rows
+
+
+@dataclass(frozen=True)
+class AttackResult:
+    """The attacked images and the verdict on exactly those pixels, on the device that the images came from."""
+
+    images: Tensor
+    success: Tensor
+    logits: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attack(ABC):
+    """Checks the inputs, batches them for `craft`, holds its output to the budget, and judges it."""
+
+    pixels: Pixels = "uint8"
+    seed: int = 0
+
+    version: ClassVar[int] = 1
+    """Raised whenever the same settings come to give other images, which invalidates cached ones."""
+    needs_fit: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        check_choice("pixels", self.pixels, get_args(Pixels))
+        check_count("seed", self.seed, least=0)
+
+    @abstractmethod
+    def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+        """Return adversarial versions of one batch: a private float32 copy, on the model's device."""
+
+    @property
+    def effective_eps(self) -> float | None:
+        """The L-infinity budget that these pixels can use, or None for an attack that has none."""
+        return None
+
+    def fit(self, model: nn.Module | TunedModel, images: Rows, labels: Tensor) -> dict[str, Tensor]:
+        """Return what the attack learns from images other than those that it will be scored on."""
+        return {}
+
+    def with_state(self, state: dict[str, Tensor]) -> Self:
+        """Return this attack, ready to use what `fit` returned."""
+        return self
+
+    def __call__(
+        self,
+        model: nn.Module | TunedModel,
+        images: Tensor,
+        labels: Tensor,
+        *,
+        judge: nn.Module | TunedModel | None = None,
+    ) -> AttackResult:
+        """Attack `images` on `model`. Success is decided by `judge`, by default the same model."""
+        check_images(images)
+        check_labels(labels, len(images))
+        source = tune(model)
+        judge = source if judge is None else tune(judge)
+        with self.isolated(source.device):
+            images, labels = (
+                self.snap(as_float(images.detach())).clone(),
+                labels.to(images.device, torch.long).clone(),
+            )
+            classes = count_classes(source, images, labels)
+            require(
+                judge is source or count_classes(judge, images, labels) == classes,
+                f"The judge must have the same {classes} classes as the model that the attack is crafted on.",
+            )
+            goal = self.choose_goal(source, images, labels, classes)
+            adversarial = torch.empty(images.shape, dtype=torch.float32, device=images.device)
+            size = self.images_at_once(source, images)
+            for start in range(0, len(images), size):
+                rows = slice(start, start + size)
+                clean = images[rows].to(source.device)
+                crafted = self.craft(source, clean.clone(), goal[rows].to(source.device)).detach()
+                require(
+                    crafted.shape == clean.shape,
+                    f"{type(self).__name__}.craft must return the shape that it is given, "
+                    f"{tuple(clean.shape)}, not {tuple(crafted.shape)}.",
+                )
+                adversarial[rows] = self.snap(project(as_float(crafted), clean, self.effective_eps))
+            logits = judge.logits(adversarial)
+            # An image whose label is the fixed target class has not been fooled by keeping it.
+            success = goal.reached(logits) & (logits.argmax(1) != labels)
+            return AttackResult(adversarial, success, logits)
+
+    def snap(self, images: Tensor) -> Tensor:
+        """Return the nearest images that `pixels` allows."""
+        return on_grid(images) if self.pixels == "uint8" else images
+
+    def choose_goal(self, model: TunedModel, images: Tensor, labels: Tensor, classes: int) -> Goal:
+        return Goal(labels)
+
+    def images_at_once(self, model: TunedModel, images: Tensor) -> int:
+        """Return the most images that one call of `craft` is given."""
+        return batch_size(images, model.device)
+
+    @contextmanager
+    def isolated(self, device: torch.device) -> Iterator[None]:
+        """Work with gradients on and autocast off, and hand the caller's random state back afterwards."""
+        accelerators = [] if device.type == "cpu" else [device]
+        with (
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast(device.type, enabled=False),
+            torch.random.fork_rng(accelerators, device_type=device.type),
+        ):
+            yield
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetableAttack(Attack):
+    """An attack that can aim at a class: `next`, `least_likely`, `random` or an index. None is untargeted."""
+
+    target: TargetRule | int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        rules = get_args(TargetRule)
+        require(
+            self.target is None or self.target in rules or (type(self.target) is int and self.target >= 0),
+            f"target must be {', '.join(rules)}, a class index, or null for untargeted, not {self.target!r}.",
+        )
+
+    def choose_goal(self, model: TunedModel, images: Tensor, labels: Tensor, classes: int) -> Goal:
+        if self.target is None:
+            return Goal(labels)
+        return Goal(choose_targets(self.target, model, images, labels, classes, self.seed), targeted=True)

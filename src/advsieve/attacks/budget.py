@@ -1,0 +1,51 @@
+"""L-infinity budgets, on float and on 8-bit pixels."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from advsieve.errors import require
+from advsieve.pixels import Pixels, as_float, as_uint8
+
+
+def whole_levels(eps: float) -> int:
+    """Return how many grey levels fit in `eps`, forgiving the round-off in a fraction such as 8/255."""
+    return math.floor(eps * 255 + 1e-4)
+
+
+def usable_eps(eps: float, pixels: Pixels) -> float:
+    """Return the part of `eps` that such pixels can use."""
+    return whole_levels(eps) / 255 if pixels == "uint8" else eps
+
+
+def check_eps(eps: float, pixels: Pixels) -> None:
+    """Refuse a budget that is out of range, or too small to change a pixel."""
+    hint = f" For {eps:g} grey levels, write {eps:g}/255." if 1 < eps <= 255 else ""
+    require(0 < eps <= 1, f"eps must be above 0 and at most 1, the whole pixel range, not {eps:g}.{hint}")
+    require(
+        usable_eps(eps, pixels) > 0,
+        f"eps={eps:g} is less than one grey level, so no 8-bit pixel could change. "
+        "Use at least 1/255, or pixels=float.",
+    )
+
+
+def bounds(images: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    """Return the least and the greatest value that each pixel may take."""
+    return (images - eps).clamp_(min=0), (images + eps).clamp_(max=1)
+
+
+def on_grid(images: Tensor) -> Tensor:
+    """Return the floats that saving to an 8-bit file and reloading would give."""
+    return as_float(as_uint8(images))
+
+
+def per_image(values: Tensor) -> Tensor:
+    """Shape one value an image so that it broadcasts over N x C x H x W."""
+    return values[:, None, None, None]
+
+
+def project(adversarial: Tensor, images: Tensor, eps: float | None) -> Tensor:
+    """Return the nearest valid images within `eps` of `images`. A NaN pixel goes back to its clean value."""
+    adversarial = torch.where(adversarial.isnan(), images, adversarial)
+    return adversarial.clamp_(0, 1) if eps is None else adversarial.clamp_(*bounds(images, eps))

@@ -1,0 +1,67 @@
+"""What an attack wants of each image: to leave its class, or to reach another."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+
+from advsieve.errors import require
+from advsieve.models.tuned import TunedModel
+from advsieve.randomness import image_generators
+
+TargetRule = Literal["next", "least_likely", "random"]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """One class an image: the one to reach if `targeted`, else the one to leave."""
+
+    classes: Tensor
+    targeted: bool = False
+
+    def __getitem__(self, rows: Tensor | slice) -> Self:
+        return type(self)(self.classes[rows], self.targeted)
+
+    def to(self, device: torch.device) -> Self:
+        return type(self)(self.classes.to(device), self.targeted)
+
+    def reached(self, logits: Tensor) -> Tensor:
+        """Return which images the model now classifies as the attack wants."""
+        return ((logits.argmax(1) == self.classes) == self.targeted) & ~logits.isnan().any(1)
+
+    def margin(self, logits: Tensor) -> Tensor:
+        """Return how far past the decision boundary each image is, in logits: negative until it crosses."""
+        own, others = self._split(logits)
+        return self._signed(others.amax(1) - own)
+
+    def log_odds(self, logits: Tensor) -> Tensor:
+        """Return the log-odds that the model decides as the attack wants.
+
+        Its gradient points the same way as the cross-entropy's, but does not vanish in float32 when
+        the model is very sure.
+        """
+        own, others = self._split(logits)
+        return self._signed(others.logsumexp(1) - own)
+
+    def _split(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        column = self.classes[:, None]
+        return logits.gather(1, column)[:, 0], logits.scatter(1, column, -torch.inf)
+
+    def _signed(self, lead_of_others: Tensor) -> Tensor:
+        return -lead_of_others if self.targeted else lead_of_others
+
+
+def choose_targets(
+    target: TargetRule | int, model: TunedModel, images: Tensor, labels: Tensor, classes: int, seed: int
+) -> Tensor:
+    """Return the class to reach for each image. Only a fixed class can equal an image's label."""
+    if target == "next":
+        return (labels + 1) % classes
+    if target == "least_likely":
+        return model.logits(images).scatter(1, labels[:, None], torch.inf).argmin(1)
+    if target == "random":
+        offsets = [draw.integers(1, classes) for draw in image_generators(images, seed, "target")]
+        return (labels + labels.new_tensor(offsets)) % classes
+    require(target < classes, f"target={target}, but the model's classes are 0 to {classes - 1}.")
+    return torch.full_like(labels, target)

@@ -1,0 +1,108 @@
+"""FGSM, BIM, MIM and PGD: one loop, with different steps, momentum and start."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from advsieve.attacks.base import TargetableAttack
+from advsieve.attacks.budget import bounds, check_eps, per_image, usable_eps
+from advsieve.attacks.checks import check_count, check_not_negative
+from advsieve.attacks.goal import Goal
+from advsieve.errors import require
+from advsieve.models.tuned import TunedModel
+from advsieve.randomness import image_generators
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientSign(TargetableAttack):
+    """Steps along the sign of the cross-entropy's gradient, within an L-infinity budget of `eps`."""
+
+    eps: float = 8 / 255
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_eps(self.eps, self.pixels)
+
+    @property
+    def effective_eps(self) -> float:
+        return usable_eps(self.eps, self.pixels)
+
+    def ascend(
+        self,
+        model: TunedModel,
+        images: Tensor,
+        goal: Goal,
+        start: Tensor,
+        steps: int,
+        size: float,
+        decay: float = 0,
+    ) -> Tensor:
+        """Take `steps` steps of `size` from `start`, with momentum if `decay` is not 0."""
+        low, high = bounds(images, self.effective_eps)
+        current = start.clamp(low, high)
+        velocity = torch.zeros_like(images)
+        for _ in range(steps):
+            point = self.snap(current).detach().requires_grad_()
+            (direction,) = torch.autograd.grad(goal.log_odds(model(point)).sum(), point)
+            if decay:
+                scale = direction.abs().flatten(1).mean(1).clamp_(min=torch.finfo().tiny)
+                direction = velocity.mul_(decay).add_(direction / per_image(scale))
+            current.add_(direction.sign(), alpha=size).clamp_(low, high)
+        return current
+
+
+@dataclass(frozen=True, kw_only=True)
+class FGSM(GradientSign):
+    """One step of the whole budget (Goodfellow et al. 2015)."""
+
+    def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+        return self.ascend(model, images, goal, images, 1, self.effective_eps)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BIM(GradientSign):
+    """Several small steps, by default of eps / steps (Kurakin et al. 2017). Also known as I-FGSM."""
+
+    steps: int = 10
+    step_size: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("steps", self.steps)
+        require(
+            self.step_size is None or 0 < self.step_size <= 1,
+            f"step_size must be above 0 and at most 1, such as 2/255, not {self.step_size!r}.",
+        )
+
+    def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+        size = self.step_size or self.effective_eps / self.steps
+        return self.ascend(model, images, goal, images, self.steps, size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MIM(BIM):
+    """BIM along a decaying sum of L1-normalised gradients (Dong et al. 2018)."""
+
+    decay: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_not_negative("decay", self.decay)
+
+    def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+        size = self.step_size or self.effective_eps / self.steps
+        return self.ascend(model, images, goal, images, self.steps, size, self.decay)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PGD(BIM):
+    """BIM from a random start, by default in steps of 2.5 eps / steps (Madry et al. 2018)."""
+
+    def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+        eps = self.effective_eps
+        draws = image_generators(images, self.seed, "start")
+        noise = np.stack([draw.random(images.shape[1:], dtype=np.float32) for draw in draws])
+        start = images + (2 * torch.from_numpy(noise).to(images.device) - 1) * eps
+        return self.ascend(model, images, goal, start, self.steps, self.step_size or 2.5 * eps / self.steps)
