@@ -1,0 +1,27 @@
+"""Bit-depth reduction."""
+
+import torch
+from torch import Tensor
+
+from advsieve.features.arguments import check_bit_depth
+from advsieve.pixels import as_float, check_images
+
+
+def reduce_bit_depth(images: Tensor, bit_depth: int) -> Tensor:
+    """Round to 2**bit_depth evenly spaced values in [0, 1]: float32, or float64 if the images are."""
+    top = top_level(bit_depth)
+    check_images(images)
+    levels = as_lossless_float(images).mul(top).round_()
+    # A tensor as the divisor gives the same bits on every device, as in `as_float`.
+    return levels / torch.full((), top, dtype=levels.dtype, device=levels.device)
+
+
+def top_level(bit_depth: int) -> int:
+    """Return the largest whole number that `bit_depth` bits hold."""
+    check_bit_depth(bit_depth)
+    return (1 << int(bit_depth)) - 1
+
+
+def as_lossless_float(images: Tensor) -> Tensor:
+    """Like `as_float`, but keep float64, whose distinct values float32 would merge."""
+    return images if images.dtype == torch.float64 else as_float(images)

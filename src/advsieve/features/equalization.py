@@ -1,0 +1,46 @@
+"""Histogram equalisation of whole channels and of tiles: the alternatives to a sliding window."""
+
+import numpy as np
+from torch import Tensor
+
+from advsieve.features.arguments import check_positive, check_window
+from advsieve.features.kernels import Array, map_planes
+
+_CHUNK_VALUES = 1 << 20
+
+
+def global_histogram_equalize(images: Tensor) -> Tensor:
+    """Map each value to floor(255 x the share of its channel that is no brighter), as uint8."""
+
+    def work(planes: Array, out: Array) -> None:
+        for plane, result in zip(planes, out, strict=True):
+            table = np.bincount(plane.ravel()).cumsum() * 255 // plane.size
+            table.astype(np.uint8).take(plane, out=result)
+
+    return map_planes(work, images, _CHUNK_VALUES)
+
+
+def tiled_histogram_equalize(images: Tensor, window: int, clip_limit: float = 40.0) -> Tensor:
+    """Apply OpenCV's CLAHE to each channel, with tiles of about `window` pixels a side. Returns uint8.
+
+    A tile's histogram is clipped at `clip_limit` times its mean height. The default is OpenCV's.
+    """
+    import cv2
+
+    check_window(window)
+    check_positive("clip_limit", clip_limit)
+
+    def work(planes: Array, out: Array) -> None:
+        rows, columns = (max(1, round(size / window)) for size in planes.shape[1:])
+        # Nothing is clipped from 256 up, and a huge limit would overflow OpenCV's integers.
+        clahe = cv2.createCLAHE(min(float(clip_limit), 256.0), (columns, rows))
+        for index, plane in enumerate(planes):
+            out[index] = clahe.apply(plane)
+
+    # OpenCV's own threads would come on top of ours, and ignore torch's limit.
+    opencv_threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        return map_planes(work, images, _CHUNK_VALUES)
+    finally:
+        cv2.setNumThreads(opencv_threads)
