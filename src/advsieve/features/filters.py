@@ -47,12 +47,12 @@ def _gain(height: int, width: int, cutoff: float, filter: Filter) -> NDArray[np.
     rows = np.arange(height)
     vertical, horizontal = np.minimum(rows, height - rows), np.arange(width // 2 + 1)
     distance = np.sqrt(vertical[:, None] ** 2 + horizontal**2)
-    gain: NDArray[np.generic]
+    gain = np.empty(distance.shape, np.float32)
     with np.errstate(divide="ignore", over="ignore"):  # Infinities give the right limits, as at DC.
         if filter == "ideal":
-            gain = distance > cutoff
+            gain[:] = distance > cutoff
         elif filter == "gaussian":
-            gain = -np.expm1(-((distance / cutoff) ** 2) / 2)
+            gain[:] = -np.expm1(-((distance / cutoff) ** 2) / 2)
         else:
-            gain = 1 / (1 + (cutoff / distance) ** 4)
-    return gain.astype(np.float32)
+            gain[:] = 1 / (1 + (cutoff / distance) ** 4)
+    return gain

@@ -83,7 +83,7 @@ def _neighbour_offsets(up: int, down: int, left: int, right: int, pitch: int) ->
 
 @kernel
 def _count_brighter(padded: Array, start: int, offsets: Array, recent: Array, brighter: Array) -> None:
-    """Fill `brighter` for the pixels from `start` on. Counting in the bytes of `recent` fits more in a vector."""
+    """Fill `brighter` for the pixels from `start` on. The bytes of `recent` fit more counts in a vector."""
     brighter[:] = 0
     for first in range(0, len(offsets), _BYTE_LIMIT):
         recent[:] = 0

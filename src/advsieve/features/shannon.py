@@ -18,6 +18,7 @@ from advsieve.pixels import check_images
 _UNIT = 2.0**-56
 _REMEMBERED_COUNTS = 4096
 _CHUNK_BYTES = 1 << 20
+_LANES = 4  # Histograms filled in turn, so that equal neighbours do not wait on one counter.
 
 
 def entropy(images: Tensor) -> Tensor:
@@ -33,7 +34,7 @@ def entropy_difference(images: Tensor, bit_depth: int = 7) -> Tensor:
 
 
 def _entropies(images: Tensor, top: int) -> Array:
-    """Return 2 x N entropies in `_UNIT`: of the images, and of the images rounded to the levels 0 to `top`."""
+    """Return 2 x N entropies in `_UNIT`: of the images, and of their rounding to the levels 0 to `top`."""
     check_images(images)
     is_float = images.is_floating_point()
     rows = as_array(as_lossless_float(images.detach()) if is_float else images)
@@ -55,10 +56,7 @@ def _entropy_kernel(rows: Array, top: float, out: Array) -> None:
     size = rows.shape[1]
     terms = np.zeros(min(size + 1, _REMEMBERED_COUNTS), np.int64)
     reduced = np.empty(int(top) + 1, np.int64)
-    if rows.itemsize == 1:
-        counts = np.empty(4 * 256, np.int64)
-    else:
-        counts = np.empty(size, np.int64)
+    counts = np.empty(_LANES * 256 if rows.itemsize == 1 else size, np.int64)
     for index in range(len(rows)):
         reduced[:] = 0
         if rows.itemsize == 1:
@@ -71,16 +69,17 @@ def _entropy_kernel(rows: Array, top: float, out: Array) -> None:
 
 @kernel
 def _count_grey_levels(row: Array, top: float, counts: Array, reduced: Array) -> int:
-    # Four histograms, so that equal neighbours do not wait on one counter.
+    """Count a uint8 row into `counts` and its rounding into `reduced`. Return how many counts there are."""
     counts[:] = 0
-    quads = len(row) // 4
-    for quad in range(quads):
-        for lane in range(4):
-            counts[256 * lane + np.uint8(row[4 * quad + lane])] += 1
-    for value in row[4 * quads :]:
+    turns = len(row) // _LANES
+    for turn in range(turns):
+        for lane in range(_LANES):
+            counts[256 * lane + np.uint8(row[_LANES * turn + lane])] += 1
+    for value in row[_LANES * turns :]:
         counts[np.uint8(value)] += 1
     for grey in range(256):
-        counts[grey] += counts[256 + grey] + counts[512 + grey] + counts[768 + grey]
+        for lane in range(1, _LANES):
+            counts[grey] += counts[256 * lane + grey]
     for grey in range(256):
         reduced[np.uint16(grey * int(top) + 127) // np.uint16(255)] += counts[grey]
     return 256
@@ -88,7 +87,8 @@ def _count_grey_levels(row: Array, top: float, counts: Array, reduced: Array) ->
 
 @kernel
 def _count_runs(row: Array, top: float, counts: Array, reduced: Array) -> int:
-    # Free of branches, as the ends of runs cannot be predicted. Comparing values, not bits, joins -0.0 to 0.0.
+    """Do the same for a row of sorted floats."""
+    # Free of branches, as run ends cannot be predicted. Comparing values, not bits, joins -0.0 to 0.0.
     run, length, previous = 0, 0, row[0]
     for value in row:
         is_new = value != previous
