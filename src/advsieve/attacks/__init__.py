@@ -1,7 +1,24 @@
 """Attacks on any `nn.Module` that takes images in [0, 1] and returns logits."""
 
 from advsieve.attacks.base import Attack, AttackResult, TargetableAttack
+from advsieve.attacks.carlini_wagner import CarliniWagner
+from advsieve.attacks.deepfool import DeepFool
 from advsieve.attacks.goal import Goal
 from advsieve.attacks.gradient_sign import BIM, FGSM, MIM, PGD
+from advsieve.attacks.library import TorchAttack
+from advsieve.attacks.universal import UAP
 
-__all__ = ["BIM", "FGSM", "MIM", "PGD", "Attack", "AttackResult", "Goal", "TargetableAttack"]
+__all__ = [
+    "BIM",
+    "FGSM",
+    "MIM",
+    "PGD",
+    "UAP",
+    "Attack",
+    "AttackResult",
+    "CarliniWagner",
+    "DeepFool",
+    "Goal",
+    "TargetableAttack",
+    "TorchAttack",
+]

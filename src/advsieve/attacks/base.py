@@ -1,19 +1,17 @@
 """The contract that every attack keeps, so that each subclass holds only its mathematics."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar, Self, get_args
 
 import torch
 from torch import Tensor, nn
 
-from advsieve.attacks.budget import on_grid, project
+from advsieve.attacks.budget import project, snap
 from advsieve.attacks.checks import check_choice, check_count, check_labels, count_classes
 from advsieve.attacks.goal import Goal, TargetRule, choose_targets
 from advsieve.errors import require
-from advsieve.models.tuned import TunedModel, batch_size, tune
+from advsieve.models.tuned import TunedModel, batch_size, isolated, tune
 from advsieve.pixels import Pixels, as_float, check_images
 from advsieve.rows import Rows
 
@@ -72,11 +70,10 @@ class Attack(ABC):
         check_labels(labels, len(images))
         source = tune(model)
         judge = source if judge is None else tune(judge)
-        with self.isolated(source.device):
-            images, labels = (
-                self.snap(as_float(images.detach())).clone(),
-                labels.to(images.device, torch.long).clone(),
-            )
+        with isolated(source.device):
+            # Copies, because tensors that were made in inference mode cannot take part in autograd.
+            images = self.snap(as_float(images.detach())).clone(memory_format=torch.contiguous_format)
+            labels = labels.to(images.device, torch.long, copy=True)
             classes = count_classes(source, images, labels)
             require(
                 judge is source or count_classes(judge, images, labels) == classes,
@@ -102,7 +99,7 @@ class Attack(ABC):
 
     def snap(self, images: Tensor) -> Tensor:
         """Return the nearest images that `pixels` allows."""
-        return on_grid(images) if self.pixels == "uint8" else images
+        return snap(images, self.pixels)
 
     def choose_goal(self, model: TunedModel, images: Tensor, labels: Tensor, classes: int) -> Goal:
         return Goal(labels)
@@ -110,18 +107,6 @@ class Attack(ABC):
     def images_at_once(self, model: TunedModel, images: Tensor) -> int:
         """Return the most images that one call of `craft` is given."""
         return batch_size(images, model.device)
-
-    @contextmanager
-    def isolated(self, device: torch.device) -> Iterator[None]:
-        """Work with gradients on and autocast off, and hand the caller's random state back afterwards."""
-        accelerators = [] if device.type == "cpu" else [device]
-        with (
-            torch.inference_mode(False),
-            torch.enable_grad(),
-            torch.autocast(device.type, enabled=False),
-            torch.random.fork_rng(accelerators, device_type=device.type),
-        ):
-            yield
 
 
 @dataclass(frozen=True, kw_only=True)

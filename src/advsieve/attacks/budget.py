@@ -35,9 +35,9 @@ def bounds(images: Tensor, eps: float) -> tuple[Tensor, Tensor]:
     return (images - eps).clamp_(min=0), (images + eps).clamp_(max=1)
 
 
-def on_grid(images: Tensor) -> Tensor:
-    """Return the floats that saving to an 8-bit file and reloading would give."""
-    return as_float(as_uint8(images))
+def snap(images: Tensor, pixels: Pixels) -> Tensor:
+    """Return the nearest images that `pixels` allows: under uint8, what saving and reloading would give."""
+    return as_float(as_uint8(images)) if pixels == "uint8" else images
 
 
 def per_image(values: Tensor) -> Tensor:
@@ -49,3 +49,18 @@ def project(adversarial: Tensor, images: Tensor, eps: float | None) -> Tensor:
     """Return the nearest valid images within `eps` of `images`. A NaN pixel goes back to its clean value."""
     adversarial = torch.where(adversarial.isnan(), images, adversarial)
     return adversarial.clamp_(0, 1) if eps is None else adversarial.clamp_(*bounds(images, eps))
+
+
+def round_within_norm(adversarial: Tensor, images: Tensor, radius: float, order: float) -> Tensor:
+    """Round to grey levels, first shrinking each change as far as its L1 or L2 `radius` requires."""
+    change = project(adversarial, images, None) - images
+
+    def rounded(share: Tensor) -> Tensor:
+        return snap(images + change * per_image(share), "uint8")
+
+    fitting, trial = images.new_zeros(len(images)), images.new_ones(len(images))
+    for halving in range(1, 13):
+        fits = (rounded(trial) - images).flatten(1).norm(p=order, dim=1) <= radius
+        fitting = torch.where(fits, trial, fitting)
+        trial = (fitting + 0.5**halving).clamp_(max=1)
+    return rounded(fitting)

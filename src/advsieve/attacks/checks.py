@@ -1,10 +1,13 @@
 """Refusals that every attack shares: each names the cause and the remedy."""
 
+from typing import get_args
+
 import torch
 from torch import Tensor
 
 from advsieve.errors import InputError, require
 from advsieve.models.tuned import TunedModel
+from advsieve.models.variants import Precision
 
 
 def check_count(name: str, value: int, least: int = 1) -> None:
@@ -25,6 +28,10 @@ def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
     require(value in choices, f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")
 
 
+def check_precision(precision: Precision) -> None:
+    check_choice("precision", precision, get_args(Precision))
+
+
 def check_labels(labels: Tensor, count: int) -> None:
     """Refuse anything but one integer for each of `count` images."""
     require(isinstance(labels, Tensor), f"labels must be a torch tensor, not {type(labels).__name__}.")
@@ -41,7 +48,7 @@ def check_labels(labels: Tensor, count: int) -> None:
 
 def count_classes(model: TunedModel, images: Tensor, labels: Tensor) -> int:
     """Return the model's number of classes, having checked that it gives logits that cover `labels`."""
-    outputs = model.outline(images)
+    outputs = model.probe(images).logits
     classes = outputs.shape[1]
     require(classes > 1, "The model gives one output an image. Make it return one logit for each class.")
     require(outputs.isfinite().all(), "The model returns NaN or infinite logits. Check its weights.")

@@ -35,6 +35,16 @@ class Goal:
         own, others = self._split(logits)
         return self._signed(others.amax(1) - own)
 
+    def leads(self, logits: Tensor, rivals: int) -> Tensor:
+        """Return the margins to the likeliest `rivals` classes, any one of which will do: N x rivals.
+
+        A targeted goal has to beat every class, so it has a single column.
+        """
+        if self.targeted:
+            return self.margin(logits)[:, None]
+        own, others = self._split(logits)
+        return others.topk(min(rivals, logits.shape[1] - 1)).values - own[:, None]
+
     def log_odds(self, logits: Tensor) -> Tensor:
         """Return the log-odds that the model decides as the attack wants.
 

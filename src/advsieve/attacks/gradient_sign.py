@@ -8,10 +8,11 @@ from torch import Tensor
 
 from advsieve.attacks.base import TargetableAttack
 from advsieve.attacks.budget import bounds, check_eps, per_image, usable_eps
-from advsieve.attacks.checks import check_count, check_not_negative
+from advsieve.attacks.checks import check_count, check_not_negative, check_precision
 from advsieve.attacks.goal import Goal
 from advsieve.errors import require
 from advsieve.models.tuned import TunedModel
+from advsieve.models.variants import Precision
 from advsieve.randomness import image_generators
 
 
@@ -20,10 +21,12 @@ class GradientSign(TargetableAttack):
     """Steps along the sign of the cross-entropy's gradient, within an L-infinity budget of `eps`."""
 
     eps: float = 8 / 255
+    precision: Precision = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_eps(self.eps, self.pixels)
+        check_precision(self.precision)
 
     @property
     def effective_eps(self) -> float:
@@ -45,7 +48,7 @@ class GradientSign(TargetableAttack):
         velocity = torch.zeros_like(images)
         for _ in range(steps):
             point = self.snap(current).detach().requires_grad_()
-            (direction,) = torch.autograd.grad(goal.log_odds(model(point)).sum(), point)
+            (direction,) = torch.autograd.grad(goal.log_odds(model(point, self.precision)).sum(), point)
             if decay:
                 scale = direction.abs().flatten(1).mean(1).clamp_(min=torch.finfo().tiny)
                 direction = velocity.mul_(decay).add_(direction / per_image(scale))
@@ -56,6 +59,8 @@ class GradientSign(TargetableAttack):
 @dataclass(frozen=True, kw_only=True)
 class FGSM(GradientSign):
     """One step of the whole budget (Goodfellow et al. 2015)."""
+
+    precision: Precision = "float32"
 
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
         return self.ascend(model, images, goal, images, 1, self.effective_eps)
@@ -76,9 +81,14 @@ class BIM(GradientSign):
             f"step_size must be above 0 and at most 1, such as 2/255, not {self.step_size!r}.",
         )
 
+    def stride(self, reach: float) -> float:
+        """Return `step_size`, or else the size at which all steps add up to `reach` budgets."""
+        # Much shorter steps would be spent on one and the same rounded image.
+        least = 1 / 3 / 255 if self.pixels == "uint8" else 0
+        return self.step_size or max(least, reach * self.effective_eps / self.steps)
+
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
-        size = self.step_size or self.effective_eps / self.steps
-        return self.ascend(model, images, goal, images, self.steps, size)
+        return self.ascend(model, images, goal, images, self.steps, self.stride(1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,8 +102,7 @@ class MIM(BIM):
         check_not_negative("decay", self.decay)
 
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
-        size = self.step_size or self.effective_eps / self.steps
-        return self.ascend(model, images, goal, images, self.steps, size, self.decay)
+        return self.ascend(model, images, goal, images, self.steps, self.stride(1), self.decay)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,4 +114,4 @@ class PGD(BIM):
         draws = image_generators(images, self.seed, "start")
         noise = np.stack([draw.random(images.shape[1:], dtype=np.float32) for draw in draws])
         start = images + (2 * torch.from_numpy(noise).to(images.device) - 1) * eps
-        return self.ascend(model, images, goal, start, self.steps, self.step_size or 2.5 * eps / self.steps)
+        return self.ascend(model, images, goal, start, self.steps, self.stride(2.5))

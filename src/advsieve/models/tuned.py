@@ -1,45 +1,149 @@
 """The one fast path to a classifier, shared by all attacks and detectors."""
 
-import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
+from advsieve.errors import InputError, require
+from advsieve.models.variants import (
+    Network,
+    Precision,
+    bfloat16_pays,
+    fastest_faithful,
+    frozen_copy,
+    response,
+)
 from advsieve.pixels import as_float, check_layout
+
+ROW_MULTIPLE = 4
+"""Batches are padded to a multiple of this. Stray rows take other kernels, which round differently."""
 
 
 def batch_size(images: Tensor, device: torch.device | None = None) -> int:
     """Return how many such images to send through a network at once on `device` (by default their own)."""
-    area = images.shape[-2] * images.shape[-1]
-    if (device or images.device).type == "cpu":
-        return max(4, min(64, 32 * 32 * 32 // area))
-    return max(4, min(512, 32 * 224 * 224 // area))
+    on_cpu = (device or images.device).type == "cpu"
+    most, pixels = (128, 128 * 32 * 32) if on_cpu else (512, 32 * 224 * 224)
+    fitting = min(most, pixels // (images.shape[-2] * images.shape[-1]))
+    return max(ROW_MULTIPLE, fitting - fitting % ROW_MULTIPLE)
+
+
+@contextmanager
+def isolated(device: torch.device) -> Iterator[None]:
+    """Work with gradients on and autocast off, and hand torch's random state back afterwards."""
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device.type, enabled=False),
+        torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type),
+    ):
+        yield
+
+
+def run_padded(network: Network, images: Tensor) -> Tensor:
+    """Run `network` on a padded copy of `images`, which also shields them from in-place preprocessing."""
+    padding = images.new_full((-len(images) % ROW_MULTIPLE if len(images) else 1, *images.shape[1:]), 0.5)
+    logits = network(torch.cat([images.contiguous(), padding]))
+    require(
+        isinstance(logits, Tensor) and logits.ndim == 2 and len(logits) == len(images) + len(padding),
+        "The model must return one tensor of logits, N x classes. Wrap it in a module that does.",
+    )
+    return logits[: len(images)]
+
+
+@dataclass
+class Probe:
+    """Two fixed noise images of one size, and what has been learnt from them about the model."""
+
+    images: Tensor
+    logits: Tensor
+    expected: tuple[Tensor, Tensor] | None = None
+    differentiable: bool = False
+    networks: dict[bool, Network] = field(default_factory=dict)
 
 
 class TunedModel:
-    """A frozen snapshot of any classifier of [0, 1] images. The caller's module is never touched."""
+    """A frozen snapshot of any classifier of [0, 1] images. The caller's module is never touched.
+
+    Calling it takes the fast, differentiable path, which is built on first use. `logits` takes the plain one.
+    """
 
     def __init__(self, model: nn.Module) -> None:
-        with torch.inference_mode(False):
-            self.module = copy.deepcopy(model).float().eval().requires_grad_(False)
+        require(isinstance(model, nn.Module), f"model must be a torch.nn.Module, not {type(model).__name__}.")
         tensors = chain(model.parameters(), model.buffers())
         self.device = next((tensor.device for tensor in tensors), torch.device("cpu"))
+        with isolated(self.device):
+            self.module = frozen_copy(model).float()
+        self._bfloat16_pays = bfloat16_pays(self.module, self.device)
+        self._probes: dict[torch.Size, Probe] = {}
 
-    def __call__(self, images: Tensor) -> Tensor:
-        """Return logits that can be differentiated with respect to the float `images`."""
-        logits: Tensor = self.module(images)
-        return logits
+    def __call__(self, images: Tensor, precision: Precision = "float32") -> Tensor:
+        """Return float32 logits for one batch of float images on `device`, differentiable in the images."""
+        if images.requires_grad:
+            self._check_gradient(images)
+        bfloat16 = precision == "bfloat16" or (precision == "auto" and self._bfloat16_pays)
+        return run_padded(self._network(self.probe(images), bfloat16), images)
 
-    @torch.no_grad()
     def logits(self, images: Tensor) -> Tensor:
-        """Return the unchanged float32 model's logits, on the device of `images`."""
+        """Return the unchanged float32 model's logits for any number of images, on their device."""
         check_layout(images)
-        parts = images.split(batch_size(images, self.device))
-        return torch.cat([self.module(as_float(part.to(self.device))) for part in parts]).to(images.device)
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+            parts = images.split(batch_size(images, self.device))
+            logits = [run_padded(self.module, as_float(part.to(self.device))) for part in parts]
+            return torch.cat(logits).to(images.device)
 
-    def outline(self, images: Tensor) -> Tensor:
-        return self.logits(torch.full((2, *images.shape[1:]), 0.5))
+    def probe(self, images: Tensor) -> Probe:
+        """Return the probe for images of this size. It is not made from them, so no batch sways a choice."""
+        shape = images.shape[1:]
+        if shape not in self._probes:
+            with isolated(self.device):
+                noise = torch.rand((2, *shape), generator=torch.Generator().manual_seed(0)).to(self.device)
+                try:
+                    self._probes[shape] = Probe(noise, self.logits(noise))
+                except (RuntimeError, AssertionError) as error:
+                    raise InputError(
+                        f"The model fails on images of shape {tuple(shape)}: {error} "
+                        "Check their channels and size."
+                    ) from error
+        return self._probes[shape]
+
+    def _expected(self, probe: Probe) -> tuple[Tensor, Tensor]:
+        if probe.expected is None:
+            with isolated(self.device):
+                try:
+                    probe.expected = response(self.module, probe.images)
+                except RuntimeError:  # It ran without gradients, so it is they that fail: NumPy inside, say.
+                    probe.expected = probe.logits, torch.zeros_like(probe.images)
+        return probe.expected
+
+    def _check_gradient(self, images: Tensor) -> None:
+        probe = self.probe(images)
+        if probe.differentiable:
+            return
+        try:
+            # Noise can switch off all of a healthy model's ReLUs, so the real images get a say.
+            probe.differentiable = bool(
+                self._expected(probe)[1].any() or response(self.module, images)[1].any()
+            )
+        except RuntimeError:
+            probe.differentiable = False
+        require(
+            probe.differentiable,
+            "The model gives no gradient with respect to its input. Remove any detach, no_grad, rounding or "
+            "NumPy step from its forward pass, or use an attack that needs none, such as Square.",
+        )
+
+    def _network(self, probe: Probe, bfloat16: bool) -> Network:
+        if bfloat16 not in probe.networks:
+            with isolated(self.device):
+                variant = fastest_faithful(
+                    self.module, probe.images, self._expected(probe), bfloat16=bfloat16
+                )
+            probe.networks[bfloat16] = variant or (self._network(probe, False) if bfloat16 else self.module)
+        return probe.networks[bfloat16]
 
 
 def tune(model: nn.Module | TunedModel) -> TunedModel:

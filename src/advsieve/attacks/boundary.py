@@ -1,0 +1,106 @@
+"""The way to the nearest decision boundary by repeated linearisation, for the minimum-norm attacks."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from advsieve.attacks.budget import per_image, snap
+from advsieve.attacks.goal import Goal
+from advsieve.models.tuned import TunedModel
+from advsieve.pixels import Pixels
+
+TINY = 1e-30
+BISECTIONS = 11
+STRAGGLER_PUSH = 100
+"""How many round-off allowances further past the boundary each later step aims."""
+
+
+def squared_norm(images: Tensor) -> Tensor:
+    return images.square().flatten(1).sum(1)
+
+
+def allowance(logits: Tensor) -> Tensor:
+    """Return the lead in logits that a verdict needs to survive another kernel's float32 round-off."""
+    return 2e-5 * logits.detach().abs().amax(1).clamp(min=1)
+
+
+def movable(normal: Tensor, position: Tensor) -> Tensor:
+    """Return `normal` without the pixels that it would push out of [0, 1], nor any that are not finite."""
+    blocked = torch.where(normal > 0, position >= 1, position <= 0)
+    return normal.nan_to_num(0, 0, 0).masked_fill_(blocked, 0)
+
+
+def step_length(position: Tensor, normal: Tensor, gap: Tensor, pixels: Pixels) -> Tensor:
+    """Return the least multiple of `normal` that gains `gap` on a linear model, after any rounding.
+
+    Rounding a multiple of the normal is the shortest way to a given gain in whole grey levels.
+    """
+    steepness = squared_norm(normal)
+    length = torch.where(steepness > TINY, gap / steepness, 0)
+    if pixels == "float":
+        return length
+    levels, slope = position.flatten(1) * 255, normal.flatten(1) * 255
+    seen, wanted = levels.round(), gap * 255**2
+    one_level = 1 / slope.abs().amax(1).clamp(min=TINY)
+    low, high = length / 4, torch.where(length > 0, torch.maximum(length * 8, one_level * 2), 0)
+    for _ in range(BISECTIONS):
+        middle = low.sqrt() * high.sqrt()
+        moved = (slope * middle[:, None]).add_(levels).clamp_(0, 255).round_()
+        enough = moved.sub_(seen).mul_(slope).sum(1) >= wanted
+        low, high = torch.where(enough, low, middle), torch.where(enough, middle, high)
+    return high
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoundaryWalk:
+    """Steps to the nearest linearised boundary until the float32 model agrees that it has been crossed."""
+
+    pixels: Pixels
+    margin: float
+    steps: int
+    rivals: int
+    overshoot: float
+    first_share: float = 1.0
+    """How much of the way to the boundary the first step goes."""
+
+    def __call__(self, model: TunedModel, start: Tensor, goal: Goal) -> Tensor:
+        """Return where each image ends. Moves add up unrounded; the model only sees rounded points."""
+        positions = start.clone()
+        active = torch.arange(len(start), device=start.device)
+        for step in range(self.steps):
+            point, logits = self._evaluate(model, positions[active])
+            short = goal[active].margin(logits.detach()) < self.margin + allowance(logits)
+            left = short.nonzero()[:, 0]
+            if not len(left):
+                break
+            if (len(active) - len(left)) * self.rivals > len(left):
+                # Another forward pass costs less than taking the finished images through the backward ones.
+                active, left = active[left], torch.arange(len(left), device=start.device)
+                point, logits = self._evaluate(model, positions[active])
+            normal, gap = self.nearest_boundary(point, logits, goal[active])
+            active, normal, gap = active[left], normal[left], gap[left]
+            # A ReLU network bends away from its tangent, so stragglers aim further and further past it.
+            aim = gap * (1 + self.overshoot) + STRAGGLER_PUSH * step * allowance(logits)[left]
+            if step == 0:
+                aim *= self.first_share
+            move = normal * per_image(step_length(positions[active], normal, aim, self.pixels))
+            positions[active] = (positions[active] + move).clamp_(0, 1)
+        return snap(positions, self.pixels)
+
+    def nearest_boundary(self, point: Tensor, logits: Tensor, goal: Goal) -> tuple[Tensor, Tensor]:
+        """Return the normal of the nearest linearised boundary, and the logits still to gain along it."""
+        leads = goal.leads(logits, self.rivals)
+        gaps = self.margin + 2 * allowance(logits)[:, None] - leads.detach()
+        normals = torch.stack(
+            [torch.autograd.grad(lead.sum(), point, retain_graph=True)[0].contiguous() for lead in leads.T],
+            dim=1,
+        )
+        normals = movable(normals, point.detach()[:, None])
+        nearest = (gaps / normals.flatten(2).norm(dim=2).clamp(min=TINY)).argmin(1)
+        rows = torch.arange(len(point), device=point.device)
+        return normals[rows, nearest], gaps[rows, nearest]
+
+    def _evaluate(self, model: TunedModel, positions: Tensor) -> tuple[Tensor, Tensor]:
+        point = snap(positions, self.pixels).detach().requires_grad_()
+        return point, model(point)

@@ -1,0 +1,133 @@
+"""The L2 attack of Carlini and Wagner (2017), with a search over c and a stop for each image."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor
+
+from advsieve.attacks.base import TargetableAttack
+from advsieve.attacks.boundary import BoundaryWalk, squared_norm, step_length
+from advsieve.attacks.checks import (
+    check_choice,
+    check_count,
+    check_not_negative,
+    check_positive,
+    check_precision,
+)
+from advsieve.attacks.cw_descent import Descent
+from advsieve.attacks.goal import Goal
+from advsieve.errors import require
+from advsieve.models.tuned import TunedModel
+from advsieve.models.variants import Precision
+
+Search = Literal["warm", "restart"]
+
+# The warm search's constants, tuned on CIFAR-10 and MNIST training images.
+RELATIVE_RATE = 0.9
+FINAL_RATE = 0.05
+RAISE_C, LOWER_C, RAISE_C_UNTIL_FOOLED = 1.5, 0.85, 2.0
+MOST_ROUNDS_UNTIL_FOOLED = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class CarliniWagner(TargetableAttack):
+    """Minimises ||change||^2 + c * (logits still missing to `margin`, the paper's kappa) with Adam.
+
+    There are `searches` rounds of `steps` steps, and each image's c moves between rounds. A `warm` search
+    carries on where the last round ended, at a falling rate, and counts rounds from an image's first
+    success. A `restart` search is the paper's: every round starts afresh, and c is bisected.
+    `initial_c` and `learning_rate` default to estimates for each image, from the linearised model.
+    """
+
+    search: Search = "warm"
+    searches: int = 6
+    steps: int = 5
+    initial_c: float | None = None
+    learning_rate: float | None = None
+    margin: float = 0.0
+    tanh_scale: float = 0.5
+    """Pixels map to this share of tanh's range. Near 1, pixels at exactly 0 or 1 can hardly move."""
+    precision: Precision = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("search", self.search, get_args(Search))
+        check_precision(self.precision)
+        check_count("searches", self.searches)
+        check_count("steps", self.steps)
+        check_not_negative("margin", self.margin)
+        for name, value in (("initial_c", self.initial_c), ("learning_rate", self.learning_rate)):
+            if value is not None:
+                check_positive(name, value)
+        require(
+            0 < self.tanh_scale <= 0.999999,
+            f"tanh_scale must be above 0 and at most 0.999999, not {self.tanh_scale!r}.",
+        )
+
+    def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+        descent = Descent(
+            model=model,
+            images=images,
+            goal=goal,
+            pixels=self.pixels,
+            precision=self.precision,
+            margin=self.margin,
+            tanh_scale=self.tanh_scale,
+            betas=(0.5, 0.99) if self.search == "warm" else (0.9, 0.999),
+        )
+        walk = BoundaryWalk(pixels=self.pixels, margin=self.margin, steps=30, rivals=1, overshoot=0.02)
+        point = images.clone().requires_grad_()
+        logits = model(point, self.precision)
+        normal, gap = walk.nearest_boundary(point, logits, goal)
+        descent.best_distance.masked_fill_(gap <= 0, 0)
+
+        # On a linear model the optimum is `length * normal`, which c = 2 * length makes stationary.
+        length = step_length(images, normal, gap.clamp(min=0), self.pixels)
+        c = 2 * length if self.initial_c is None else torch.full_like(length, self.initial_c)
+        search = self._warm_search if self.search == "warm" else self._restart_search
+        search(descent, (gap > 0).nonzero()[:, 0], c, length * squared_norm(normal).sqrt())
+
+        # Points that only just fooled the bfloat16 network get the last nudge that float32 needs.
+        found = descent.best_distance.isfinite()
+        descent.best[found] = walk(model, descent.best[found], goal[found])
+        return descent.best
+
+    def _rate(self, descent: Descent, size: Tensor) -> Tensor:
+        """Return Adam's rate for changes of L2 norm `size`. Adam moves every variable by about that much."""
+        if self.learning_rate is not None:
+            return torch.full_like(size, self.learning_rate)
+        return size * (RELATIVE_RATE * 2 * self.tanh_scale / math.sqrt(descent.images[0].numel()))
+
+    def _warm_search(self, descent: Descent, rows: Tensor, c: Tensor, size: Tensor) -> None:
+        rounds_done = torch.zeros_like(c)
+        for index in range(self.searches + MOST_ROUNDS_UNTIL_FOOLED):
+            if not len(rows):
+                break
+            decay = FINAL_RATE + (1 - FINAL_RATE) * (1 - rounds_done[rows] / max(1, self.searches - 1)) ** 2
+            fooled, _ = descent.run(rows, self.steps, c[rows], self._rate(descent, size[rows]) * decay)
+            found = descent.best_distance[rows].isfinite()
+            c[rows] *= torch.where(fooled, LOWER_C, torch.where(found, RAISE_C, RAISE_C_UNTIL_FOOLED))
+            reached = squared_norm(descent.best[rows] - descent.images[rows]).sqrt()
+            size[rows] = torch.where(found, reached, torch.maximum(size[rows], reached))
+            rounds_done[rows] += found
+            rows = rows[(rounds_done[rows] < self.searches) & (found | (index < MOST_ROUNDS_UNTIL_FOOLED))]
+
+    def _restart_search(self, descent: Descent, rows: Tensor, c: Tensor, size: Tensor) -> None:
+        rate = self._rate(descent, size * FINAL_RATE)
+        too_small, enough = torch.zeros_like(c), torch.full_like(c, torch.inf)
+        between_checks = max(10, self.steps // 10)
+        for _ in range(self.searches):
+            descent.restart()
+            fooled, last_loss = torch.zeros_like(c, dtype=torch.bool), torch.full_like(c, torch.inf)
+            active = rows
+            while len(active) and descent.steps_taken < self.steps:
+                steps = min(between_checks, self.steps - descent.steps_taken)
+                ever_fooled, loss = descent.run(active, steps, c[active], rate[active])
+                fooled[active] |= ever_fooled
+                improving = loss < 0.9999 * last_loss[active]
+                last_loss[active] = loss
+                active = active[improving]
+            too_small, enough = torch.where(fooled, too_small, c), torch.where(fooled, c, enough)
+            c = torch.where(enough.isinf(), c * 10, (too_small + enough) / 2)

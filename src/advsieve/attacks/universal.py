@@ -1,0 +1,116 @@
+"""A universal adversarial perturbation, fitted by descent on a clamped loss (Shafahi et al. 2020)."""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from advsieve.attacks.base import Attack
+from advsieve.attacks.budget import check_eps, usable_eps
+from advsieve.attacks.checks import (
+    check_count,
+    check_labels,
+    check_positive,
+    check_precision,
+    count_classes,
+)
+from advsieve.attacks.goal import Goal
+from advsieve.errors import InputError, require
+from advsieve.models.tuned import TunedModel, batch_size, isolated, tune
+from advsieve.models.variants import Precision
+from advsieve.pixels import as_float, check_images
+from advsieve.rows import Rows
+
+RELATIVE_RATE = 0.2
+"""Adam's first rate, as a share of eps. It falls linearly to 0."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UAP(Attack):
+    """One change within an L-infinity budget of `eps` for all images: `fit` it, then use `with_state`.
+
+    Fitting takes `steps` steps of `batch` images, but at most `passes` passes over them. An image's
+    cross-entropy stops counting at `loss_cap`, so that those already fooled do not drown out the rest.
+    """
+
+    eps: float = 10 / 255
+    steps: int = 300
+    batch: int = 32
+    passes: int = 20
+    loss_cap: float = 9.0
+    precision: Precision = "auto"
+    perturbation: Tensor | None = field(default=None, init=False, repr=False, compare=False)
+
+    needs_fit: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_eps(self.eps, self.pixels)
+        check_count("steps", self.steps)
+        check_count("batch", self.batch)
+        check_count("passes", self.passes)
+        check_positive("loss_cap", self.loss_cap)
+        check_precision(self.precision)
+
+    @property
+    def effective_eps(self) -> float:
+        return usable_eps(self.eps, self.pixels)
+
+    def fit(self, model: nn.Module | TunedModel, images: Rows, labels: Tensor) -> dict[str, Tensor]:
+        require(len(images), "UAP has no images to fit on. Pass some, or raise samples.fit.")
+        check_labels(labels, len(images))
+        model, eps = tune(model), self.effective_eps
+        steps = min(self.steps, self.passes * math.ceil(len(images) / self.batch))
+        with isolated(model.device):
+            first = images[torch.arange(1)]
+            check_images(first)
+            count_classes(model, first, labels)
+            change = torch.zeros(first.shape[1:], device=model.device, requires_grad=True)
+            optimizer = torch.optim.Adam([change], eps=1e-12)
+            for step, positions in enumerate(islice(self._shuffled_batches(len(images)), steps)):
+                optimizer.param_groups[0]["lr"] = RELATIVE_RATE * eps * (1 - step / steps)
+                optimizer.zero_grad()
+                for part in positions.split(batch_size(first, model.device)):
+                    self._loss(model, images[part], labels[part], change).backward()
+                optimizer.step()
+                change.detach().nan_to_num_(0).clamp_(-eps, eps)
+            return {"perturbation": self._whole(change.detach()).cpu()}
+
+    def with_state(self, state: dict[str, Tensor]) -> Self:
+        require("perturbation" in state, "This is not a UAP's state. Pass what UAP.fit returned.")
+        fitted = copy.copy(self)
+        object.__setattr__(fitted, "perturbation", state["perturbation"])
+        return fitted
+
+    def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+        if self.perturbation is None:
+            raise InputError(
+                "This UAP has not been fitted. Use attack.with_state(attack.fit(model, other_images, labels))."
+            )
+        require(
+            self.perturbation.shape == images.shape[1:],
+            f"This UAP was fitted on images of shape {tuple(self.perturbation.shape)}, "
+            f"not {tuple(images.shape[1:])}. Fit it again at this size.",
+        )
+        return images + self.perturbation.to(images.device)
+
+    def _shuffled_batches(self, count: int) -> Iterator[Tensor]:
+        generator = torch.Generator().manual_seed(self.seed)
+        while True:
+            yield from torch.randperm(count, generator=generator).split(self.batch)
+
+    def _whole(self, change: Tensor) -> Tensor:
+        return (change * 255).round() / 255 if self.pixels == "uint8" else change
+
+    def _loss(self, model: TunedModel, images: Tensor, labels: Tensor, change: Tensor) -> Tensor:
+        check_images(images)
+        rounded = change + (self._whole(change) - change).detach()
+        logits = model((as_float(images.to(model.device)) + rounded).clamp(0, 1), self.precision)
+        losses = functional.cross_entropy(logits, labels.to(model.device, torch.long), reduction="none")
+        return -losses.clamp(max=self.loss_cap).sum()

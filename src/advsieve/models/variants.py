@@ -1,0 +1,110 @@
+"""Faster forms of a frozen model, and the test that each must pass before it is used."""
+
+import copy
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from advsieve.errors import InputError
+from advsieve.models.folding import fold_batch_norm
+
+Precision = Literal["auto", "float32", "bfloat16"]
+Network = Callable[[Tensor], Tensor]
+
+
+def frozen_copy(model: nn.Module) -> nn.Module:
+    """Return a copy of `model` in eval mode, whose weights take no gradient."""
+    # `deepcopy` refuses tensors with a history, such as weight norm's weight or a stored activation.
+    detached = {
+        id(value): value.detach().clone()
+        for module in model.modules()
+        for value in vars(module).values()
+        if isinstance(value, Tensor) and not value.is_leaf
+    }
+    try:
+        clone = copy.deepcopy(model, detached)
+    except (TypeError, RuntimeError) as error:
+        raise InputError(
+            f"The model cannot be copied ({error}). Remove that attribute, or define __deepcopy__."
+        ) from error
+    for parameter in clone.parameters():
+        parameter.requires_grad_(False)
+    clone.eval()
+    return clone
+
+
+def bfloat16_pays(model: nn.Module, device: torch.device) -> bool:
+    """Say whether `precision=auto` means bfloat16: for convolutions, on a CPU with instructions for it."""
+    return (
+        device.type == "cpu"
+        and torch.backends.mkldnn.is_available()
+        and torch.cpu._is_avx512_bf16_supported()
+        and any(isinstance(module, nn.Conv2d) for module in model.modules())
+    )
+
+
+class Float32Linear(nn.Linear):
+    """The last layer under mixed precision: bfloat16 would round a logit of 10 to steps of 0.06."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            return functional.linear(input.float(), self.weight, self.bias)
+
+
+def build_variant(model: nn.Module, *, channels_last: bool, bfloat16: bool) -> Network:
+    """Return a copy of `model` with batch norm folded, in the given layout and precision."""
+    network = fold_batch_norm(frozen_copy(model))
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    for layer in network.modules():
+        if type(layer) is nn.Conv2d:
+            # Cast once here: autocast would cast frozen weights again on every call.
+            layer.to(dtype=torch.bfloat16 if bfloat16 else None, memory_format=layout)  # type: ignore[call-overload]
+    if bfloat16:
+        for head in [layer for layer in network.modules() if type(layer) is nn.Linear][-1:]:
+            head.__class__ = Float32Linear
+
+    def run(images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=bfloat16):
+            logits: Tensor = network(images.contiguous(memory_format=layout))
+        return logits.float()
+
+    return run
+
+
+def response(network: Network, images: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the logits, and the input gradient of a fixed mix of them: zeros if there is none."""
+    with torch.enable_grad():
+        point = images.detach().clone().requires_grad_()
+        logits = network(point.clone())
+        if not logits.requires_grad:
+            return logits, torch.zeros_like(images)
+        mix = logits * torch.linspace(-1, 1, logits.shape[1], device=logits.device)
+        (gradient,) = torch.autograd.grad(mix.sum(), point, materialize_grads=True)
+    return logits.detach(), gradient
+
+
+def agrees(found: Tensor, expected: Tensor, tolerance: float) -> bool:
+    """Say whether the error is within `tolerance` of the size of `expected`."""
+    return bool((found - expected).norm() <= tolerance * expected.norm())
+
+
+def fastest_faithful(
+    model: nn.Module, probe: Tensor, expected: tuple[Tensor, Tensor], *, bfloat16: bool
+) -> Network | None:
+    """Return the first variant whose `response` to `probe` is the `expected` one, if there is any.
+
+    The order is fixed and nothing is timed, so that a machine always makes the same choice.
+    """
+    # Gradients get more room than logits: round-off switches the ReLUs that sit at their threshold.
+    tolerances = (0.05, 0.5) if bfloat16 else (1e-4, 0.05)
+    for channels_last in (True, False):
+        try:
+            variant = build_variant(model, channels_last=channels_last, bfloat16=bfloat16)
+            if all(map(agrees, response(variant, probe), expected, tolerances)):
+                return variant
+        except (RuntimeError, TypeError):  # Such as `.view` on a channels-last tensor.
+            continue
+    return None
