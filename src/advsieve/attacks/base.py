@@ -18,7 +18,7 @@ from advsieve.rows import Rows
 
 @dataclass(frozen=True)
 class AttackResult:
-    """The attacked images and the verdict on exactly those pixels, on the device that the images came from."""
+    """The attacked images and the verdict on exactly those pixels, on the device of the input images."""
 
     images: Tensor
     success: Tensor

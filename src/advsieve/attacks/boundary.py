@@ -7,7 +7,7 @@ from torch import Tensor
 
 from advsieve.attacks.budget import per_image, snap
 from advsieve.attacks.goal import Goal
-from advsieve.models.tuned import TunedModel
+from advsieve.models.tuned import TunedModel, batch_size
 from advsieve.pixels import Pixels
 
 TINY = 1e-30
@@ -68,24 +68,13 @@ class BoundaryWalk:
         """Return where each image ends. Moves add up unrounded; the model only sees rounded points."""
         positions = start.clone()
         active = torch.arange(len(start), device=start.device)
+        size = batch_size(start)
         for step in range(self.steps):
-            point, logits = self._evaluate(model, positions[active])
-            short = goal[active].margin(logits.detach()) < self.margin + allowance(logits)
-            left = short.nonzero()[:, 0]
-            if not len(left):
+            if not len(active):
                 break
-            if (len(active) - len(left)) * self.rivals > len(left):
-                # Another forward pass costs less than taking the finished images through the backward ones.
-                active, left = active[left], torch.arange(len(left), device=start.device)
-                point, logits = self._evaluate(model, positions[active])
-            normal, gap = self.nearest_boundary(point, logits, goal[active])
-            active, normal, gap = active[left], normal[left], gap[left]
-            # A ReLU network bends away from its tangent, so stragglers aim further and further past it.
-            aim = gap * (1 + self.overshoot) + STRAGGLER_PUSH * step * allowance(logits)[left]
-            if step == 0:
-                aim *= self.first_share
-            move = normal * per_image(step_length(positions[active], normal, aim, self.pixels))
-            positions[active] = (positions[active] + move).clamp_(0, 1)
+            active = torch.cat(
+                [self._step(model, positions, goal, rows, step) for rows in active.split(size)]
+            )
         return snap(positions, self.pixels)
 
     def nearest_boundary(self, point: Tensor, logits: Tensor, goal: Goal) -> tuple[Tensor, Tensor]:
@@ -100,6 +89,26 @@ class BoundaryWalk:
         nearest = (gaps / normals.flatten(2).norm(dim=2).clamp(min=TINY)).argmin(1)
         rows = torch.arange(len(point), device=point.device)
         return normals[rows, nearest], gaps[rows, nearest]
+
+    def _step(self, model: TunedModel, positions: Tensor, goal: Goal, rows: Tensor, step: int) -> Tensor:
+        """Move those of `rows` that are not yet past the boundary, and return them."""
+        point, logits = self._evaluate(model, positions[rows])
+        short = (goal[rows].margin(logits.detach()) < self.margin + allowance(logits)).nonzero()[:, 0]
+        if not len(short):
+            return short
+        if (len(rows) - len(short)) * self.rivals > len(short):
+            # Another forward pass costs less than taking the finished images through the backward ones.
+            rows, short = rows[short], torch.arange(len(short), device=rows.device)
+            point, logits = self._evaluate(model, positions[rows])
+        normal, gap = self.nearest_boundary(point, logits, goal[rows])
+        # A ReLU network bends away from its tangent, so stragglers aim further and further past it.
+        aim = gap * (1 + self.overshoot) + STRAGGLER_PUSH * step * allowance(logits)
+        if step == 0:
+            aim *= self.first_share
+        rows, normal, aim = rows[short], normal[short], aim[short]
+        move = normal * per_image(step_length(positions[rows], normal, aim, self.pixels))
+        positions[rows] = (positions[rows] + move).clamp_(0, 1)
+        return rows
 
     def _evaluate(self, model: TunedModel, positions: Tensor) -> tuple[Tensor, Tensor]:
         point = snap(positions, self.pixels).detach().requires_grad_()

@@ -110,7 +110,8 @@ class CarliniWagner(TargetableAttack):
             found = descent.best_distance[rows].isfinite()
             c[rows] *= torch.where(fooled, LOWER_C, torch.where(found, RAISE_C, RAISE_C_UNTIL_FOOLED))
             reached = squared_norm(descent.best[rows] - descent.images[rows]).sqrt()
-            size[rows] = torch.where(found, reached, torch.maximum(size[rows], reached))
+            # Until an image succeeds its rate only trails its distance, or each would feed the other.
+            size[rows] = torch.where(found, reached, torch.maximum(size[rows], reached / 4))
             rounds_done[rows] += found
             rows = rows[(rounds_done[rows] < self.searches) & (found | (index < MOST_ROUNDS_UNTIL_FOOLED))]
 

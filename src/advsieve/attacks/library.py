@@ -119,8 +119,9 @@ class TorchAttack(TargetableAttack):
             fewer_steps = max(1, defaults["steps"] / self.steps) if self.steps else 1
             ours["alpha"] = defaults["alpha"] * eps / defaults["eps"] * fewer_steps
         chosen = [*ours.items(), *self.options.items()]
-        settings = {name: value for name, value in chosen if name in defaults and value is not None}
-        for name, value in settings.items():
-            if isinstance(value, list):
-                settings[name] = tuple(value)
+        settings = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in chosen
+            if name in defaults and value is not None
+        }
         return library_attacks()[self.name](model, **settings)

@@ -91,7 +91,7 @@ class UAP(Attack):
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
         if self.perturbation is None:
             raise InputError(
-                "This UAP has not been fitted. Use attack.with_state(attack.fit(model, other_images, labels))."
+                "This UAP has not been fitted. Use uap.with_state(uap.fit(model, other_images, labels))."
             )
         require(
             self.perturbation.shape == images.shape[1:],
