@@ -9,3 +9,8 @@ def require(condition: object, message: str) -> None:
     """Raise `InputError` with `message` unless `condition` holds."""
     if not condition:
         raise InputError(message)
+
+
+def first_line(error: BaseException) -> str:
+    """Return the start of a library's error message as a sentence, to quote in one of ours."""
+    return (str(error).strip().partition("\n")[0][:300].rstrip(".: ") or type(error).__name__) + "."

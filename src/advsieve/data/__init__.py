@@ -1,0 +1,8 @@
+"""Data sets, image files and splits."""
+
+from advsieve.data.dataset import Dataset
+from advsieve.data.downloads import CIFAR10, MNIST
+from advsieve.data.imagenet import ImageNet
+from advsieve.data.mnist_sample import MNISTSample
+
+__all__ = ["CIFAR10", "MNIST", "Dataset", "ImageNet", "MNISTSample"]

@@ -1,0 +1,46 @@
+"""A split stored as one NumPy archive: images `x` and labels `y`."""
+
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from advsieve.data.images import Preprocessing
+from advsieve.data.labelled import LabelledImages, from_arrays
+from advsieve.errors import InputError, require
+
+
+def read_npz(path: Path, preprocessing: Preprocessing, classes: int) -> LabelledImages:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            names = archive.files
+            images, labels = (archive["x"], archive["y"]) if {"x", "y"} <= set(names) else (None, None)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path}: it is damaged, or is not an archive of plain arrays. "
+            "Write it again with numpy.savez(path, x=images, y=labels)."
+        ) from error
+    if images is None or labels is None:
+        raise InputError(f"{path} must hold the arrays x (images) and y (labels), but holds {names}.")
+
+    size, channels = preprocessing.size, preprocessing.channels
+    shapes = [(size, size, channels), (size, size)] if channels == 1 else [(size, size, channels)]
+    require(
+        images.shape[1:] in shapes and len(images),
+        f"x in {path} has the shape {images.shape}, but this data set needs N x {size} x {size} x {channels}. "
+        "Choose the matching `dataset`, or reorder the axes.",
+    )
+    require(
+        images.dtype == np.uint8,
+        f"x in {path} is {images.dtype}. Store whole grey levels from 0 to 255 as uint8.",
+    )
+    require(
+        labels.shape in ((len(images),), (len(images), 1)),
+        f"y in {path} has the shape {labels.shape}. Store one class index for each of the {len(images)} images.",
+    )
+    require(
+        labels.dtype.kind in "iuf" and np.isin(labels, np.arange(classes)).all(),
+        f"y in {path} must hold class indices from 0 to {classes - 1}.",
+    )
+    return from_arrays(images, labels.reshape(-1).astype(np.int64))

@@ -1,0 +1,44 @@
+"""All that is needed to build a target, short of its weights."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from advsieve.blueprint import Blueprint
+from advsieve.errors import InputError, first_line, require
+from advsieve.models.target import Target
+
+
+@dataclass(frozen=True)
+class TargetDesign:
+    network: Blueprint
+    mean: list[float]
+    std: list[float]
+
+    def build(self) -> Target:
+        return Target(self.network.build(), self.mean, self.std).eval()
+
+    def load(self, weights: Path) -> Target:
+        """Build the target with the weights that advsieve stored for it."""
+        target = self.build()
+        target.network.load_state_dict(load_file(weights))
+        return target
+
+    def check_fit(self, channels: int, size: int, classes: int) -> None:
+        """Refuse a model that cannot take such images, or that has another number of classes."""
+        misfit = f"The model {self.network.target} does not fit this data set"
+        try:
+            with torch.no_grad():
+                logits = self.build()(torch.zeros(2, channels, size, size))
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(
+                f"{misfit}'s {channels} x {size} x {size} images: {first_line(error)} Choose another model."
+            ) from error
+        shape = getattr(logits, "shape", None)
+        require(
+            shape == (2, classes),
+            f"{misfit}: it must return {classes} logits an image, but for two images it returns "
+            f"{tuple(shape) if shape else type(logits).__name__}. Choose another model.",
+        )

@@ -1,0 +1,68 @@
+"""Architectures and pretrained weights from timm, which is imported on first use because it is slow to."""
+
+import difflib
+from typing import Any, Literal
+
+from torch import Tensor, nn
+
+from advsieve.errors import InputError, first_line, require
+
+Stem = Literal["standard", "small", "small_pooled"]
+SMALL_IMAGE = 64
+
+
+def check_architecture(name: str) -> None:
+    import timm
+
+    if not timm.is_model(name):
+        close = difflib.get_close_matches(name.partition(".")[0], timm.list_models())
+        hint = f"Did you mean {' or '.join(close)}?" if close else "timm.list_models() lists them."
+        raise InputError(f"timm has no architecture {name!r}. {hint}")
+
+
+def timm_network(
+    *, architecture: str, channels: int = 3, classes: int = 1000, size: int = 224, stem: Stem = "standard"
+) -> nn.Module:
+    """Return an untrained network.
+
+    A standard stem shrinks its input fourfold at once. For images of up to 64 pixels, `small_pooled`
+    gives a ResNet a 3 x 3 first convolution at full resolution, and `small` also drops the pooling.
+    """
+    import timm
+
+    check_architecture(architecture)
+    network: Any = timm.create_model(architecture.partition(".")[0], in_chans=channels, num_classes=classes)
+    if stem != "standard" and size <= SMALL_IMAGE and isinstance(network, timm.models.resnet.ResNet):
+        network.conv1 = nn.Conv2d(channels, network.bn1.num_features, 3, padding=1, bias=False)
+        if stem == "small":
+            network.maxpool = nn.Identity()
+    module: nn.Module = network
+    return module
+
+
+def pretrained_settings(name: str) -> dict[str, Any]:
+    """Return timm's record of the weights `name`: input size, crop, interpolation, mean, std and classes."""
+    import timm
+
+    check_architecture(name)
+    architecture = name.partition(".")[0]
+    known = timm.list_pretrained(f"{architecture}.*")
+    require(
+        known and (name in known or name == architecture),
+        f"timm has no pretrained weights {name!r}. For {architecture} it has: {', '.join(known) or 'none'}.",
+    )
+    settings: dict[str, Any] = vars(timm.get_pretrained_cfg(name))
+    return settings
+
+
+def pretrained_weights(name: str) -> dict[str, Tensor]:
+    import timm
+
+    try:
+        weights: dict[str, Tensor] = timm.create_model(name, pretrained=True).state_dict()
+    except Exception as error:  # The hub's client raises many unrelated types.
+        raise InputError(
+            f"Could not download the weights {name}: {first_line(error)} "
+            "Check the connection, or give a local file as model.checkpoint."
+        ) from error
+    return weights
