@@ -1,0 +1,94 @@
+"""Rates with their counts and 95% intervals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import betaincinv
+
+from advsieve.evaluation.calibration import Scores, calibrate, count_above, threshold_rank
+
+TAIL = 0.025
+RESAMPLES = 4000
+
+
+@dataclass(frozen=True)
+class Rate:
+    """`count` of `total`. With nothing to measure, the value and its bounds are None, never 0 or 1."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    count: int | None
+    total: int
+
+
+UNMEASURABLE = Rate(None, None, None, 0, 0)
+
+
+def exact_bounds(count: float, total: float) -> tuple[float, float]:
+    """Return the interval of Clopper and Pearson."""
+    low = float(betaincinv(count, total - count + 1, TAIL)) if count > 0 else 0.0
+    high = float(betaincinv(count + 1, total - count, 1 - TAIL)) if count < total else 1.0
+    return low, high
+
+
+def proportion(outcomes: NDArray[np.bool_]) -> Rate:
+    """Return the share of true `outcomes`, for a rate that depends on no threshold."""
+    count, total = int(outcomes.sum()), len(outcomes)
+    return Rate(count / total, *exact_bounds(count, total), count, total) if total else UNMEASURABLE
+
+
+def resampled_rates(counts: ArrayLike, total: int, generator: np.random.Generator) -> tuple[Scores, Scores]:
+    """Reweight the images at random, with one more that misses (for the low bound) or hits (for the high).
+
+    That extra image keeps the interval open where all images agree. At a fixed count the two
+    draws have exactly the bounds of Clopper and Pearson as their quantiles.
+    """
+    counts = np.broadcast_to(counts, RESAMPLES)
+    hits, misses = generator.gamma(counts), generator.gamma(total - counts)
+    extra = generator.exponential(size=RESAMPLES)
+    return hits / (hits + misses + extra), (hits + extra) / (hits + misses + extra)
+
+
+def bounded(value: float, lows: Scores, highs: Scores, count: int, total: int) -> Rate:
+    low, high = float(np.quantile(lows, TAIL)), float(np.quantile(highs, 1 - TAIL))
+    return Rate(value, min(low, value), max(high, value), count, total)
+
+
+class Threshold:
+    """A calibrated threshold, with the others that resampled calibration images would have given."""
+
+    def __init__(self, calibration: Scores, fpr: float) -> None:
+        self.value = calibrate(calibration, fpr)
+        size, rank = len(calibration), threshold_rank(len(calibration), fpr)
+        # The rank-th smallest of n uniform draws is a beta variable, so no resample has to be sorted.
+        quantiles = np.random.default_rng(0).beta(rank, size - rank + 1, RESAMPLES)
+        self.resampled = np.sort(calibration)[np.minimum(quantiles * size, size - 1).astype(int)]
+
+    def flagged(self, scores: Scores) -> Rate:
+        return self.rate(int(count_above(scores, self.value)), count_above(scores, self.resampled), len(scores))
+
+    def passed(self, scores: Scores, total: int) -> Rate:
+        """Return how many of `scores` go unflagged, as a share of `total` images."""
+        count = len(scores) - int(count_above(scores, self.value))
+        return self.rate(count, len(scores) - count_above(scores, self.resampled), total)
+
+    def rate(self, count: int, resampled_counts: ArrayLike, total: int) -> Rate:
+        if not total:
+            return UNMEASURABLE
+        lows, highs = resampled_rates(resampled_counts, total, np.random.default_rng(1))
+        return bounded(count / total, lows, highs, count, total)
+
+
+def balanced_accuracy(clean: Scores, adversarial: Scores, boundary: float) -> Rate:
+    """Return the mean of the two classes' accuracies at a fixed `boundary`, with no calibration."""
+    if not len(clean) or not len(adversarial):
+        return UNMEASURABLE
+    generator = np.random.default_rng(2)
+    passed, caught = int((clean <= boundary).sum()), int((adversarial > boundary).sum())
+    lows, highs = np.mean(
+        [resampled_rates(passed, len(clean), generator), resampled_rates(caught, len(adversarial), generator)], 0
+    )
+    value = (passed / len(clean) + caught / len(adversarial)) / 2
+    return bounded(value, lows, highs, passed + caught, len(clean) + len(adversarial))

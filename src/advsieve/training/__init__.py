@@ -1,0 +1,1 @@
+"""How networks are trained. Only `module` and `trainer` import Lightning."""

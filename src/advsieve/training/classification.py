@@ -1,0 +1,45 @@
+"""The lesson of a target: telling classes apart, under the usual augmentation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from advsieve.errors import require
+from advsieve.pixels import as_float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Augmentation:
+    """Random shifts of up to `shift` pixels, filled with black, and mirroring."""
+
+    shift: int = 0
+    flip: bool = False
+
+    def __post_init__(self) -> None:
+        require(self.shift >= 0, f"shift must not be negative, as {self.shift} is.")
+
+    def __call__(self, images: Tensor, draws: Tensor) -> Tensor:
+        count, _, height, width = images.shape
+        offsets = (draws[:, :2] * (2 * self.shift + 1)).long()
+        rows = offsets[:, :1] + torch.arange(height, device=images.device)
+        columns = offsets[:, 1:] + torch.arange(width, device=images.device)
+        if self.flip:
+            columns = torch.where(draws[:, 2:3] < 0.5, columns.flip(1), columns)
+        padded = functional.pad(images, [self.shift] * 4).permute(0, 2, 3, 1)
+        which = torch.arange(count, device=images.device)
+        return padded[which[:, None, None], rows[:, :, None], columns[:, None, :]].permute(0, 3, 1, 2)
+
+
+@dataclass(frozen=True)
+class Classify:
+    augmentation: Augmentation
+
+    def __call__(
+        self, network: nn.Module, columns: Sequence[Tensor], draws: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        images, labels = columns
+        logits = network(as_float(images if draws is None else self.augmentation(images, draws)))
+        return functional.cross_entropy(logits.float(), labels, reduction="none"), logits.argmax(1) == labels

@@ -1,0 +1,59 @@
+"""Batch normalisation over the batches of all ranks together.
+
+Torch's SyncBatchNorm runs on GPUs only, and converting to it drops the activation that timm builds into
+many of its norm layers. Taking over the function serves any network on any device.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+
+class SumOverRanks(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, values: Tensor) -> Tensor:
+        total = values.clone(memory_format=torch.contiguous_format)
+        torch.distributed.all_reduce(total)
+        return total
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Tensor:
+        return SumOverRanks.forward(context, gradients[0])
+
+
+def batch_norm(
+    features: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    if not training:
+        return functional.batch_norm(features, running_mean, running_var, weight, bias, False, momentum, eps)
+    values = features.float()
+    local_variance, local_mean = torch.var_mean(values, [0, *range(2, values.ndim)], correction=0)
+    moments = [torch.ones_like(local_mean), local_mean, local_variance + local_mean.double().square()]
+    count, total, squares = SumOverRanks.apply(torch.stack(moments).double() * values[:, 0].numel())
+    mean = total / count
+    variance = squares / count - mean.square()
+    if running_mean is not None and running_var is not None:
+        running_mean.lerp_(mean.detach().float(), momentum)
+        running_var.lerp_((variance * count / (count - 1)).detach().float(), momentum)
+    scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
+    shift = (0 if bias is None else bias) - mean * scale
+    shape = (-1, *[1] * (values.ndim - 2))
+    return torch.addcmul(shift.float().view(shape), values, scale.float().view(shape)).to(features.dtype)
+
+
+class SynchronizedBatchNorm(TorchFunctionMode):
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        return (batch_norm if func is functional.batch_norm else func)(*args, **(kwargs or {}))

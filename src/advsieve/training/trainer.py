@@ -1,0 +1,134 @@
+"""Running Lightning inside ranks that are already started, with a checkpoint after every epoch."""
+
+import io
+import logging
+import signal
+import warnings
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.plugins import TorchCheckpointIO
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.strategies import DDPStrategy
+from torch import nn
+
+from advsieve.errors import require
+from advsieve.rank import Rank
+from advsieve.training.batches import loader
+from advsieve.training.lesson import Lesson, Recipe
+from advsieve.training.module import Learner
+
+
+class Checkpoints(Protocol):
+    """Where the latest epoch is kept, so that a stopped run goes on from it."""
+
+    def save(self, content: bytes) -> None: ...
+
+    def latest(self) -> Path | None: ...
+
+
+class StoredCheckpointIO(TorchCheckpointIO):
+    def __init__(self, checkpoints: Checkpoints) -> None:
+        self.checkpoints = checkpoints
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        content = io.BytesIO()
+        torch.save(checkpoint, content)
+        self.checkpoints.save(content.getvalue())
+
+
+class StartedRank(LightningEnvironment):
+    """Shows each rank to Lightning as a node with one device, so that Lightning starts no processes."""
+
+    def __init__(self, rank: Rank) -> None:
+        super().__init__()
+        self.rank = rank
+        self.set_world_size(rank.count)
+        self.set_global_rank(rank.index)
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    def local_rank(self) -> int:
+        return 0
+
+    def node_rank(self) -> int:
+        return self.rank.index
+
+
+class EpochKeeper(Callback):
+    """Shows progress, and closes and stores each epoch."""
+
+    def __init__(self, learner: Learner, title: str) -> None:
+        self.learner, self.title = learner, title
+        self.on_sigterm = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # Lightning's handler talks to the other ranks, and hangs if they have gone.
+        if signal.getsignal(signal.SIGTERM) is not self.on_sigterm:
+            signal.signal(signal.SIGTERM, self.on_sigterm)
+        steps = int(trainer.estimated_stepping_batches)
+        self.bar = self.learner.rank.progress(self.title, steps, "step", trainer.global_step)
+
+    def on_train_batch_end(self, *arguments: Any) -> None:
+        self.bar.update()
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        record = self.learner.close_epoch()
+        self.bar.set_postfix(accuracy=record.get("validation_accuracy", record["training_accuracy"]))
+        trainer.save_checkpoint("latest", weights_only=False)
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.bar.close()
+
+
+def train(
+    network: nn.Module,
+    lesson: Lesson,
+    recipe: Recipe,
+    *,
+    seed: int,
+    precision: Literal["32-true", "bf16-mixed"],
+    rank: Rank,
+    checkpoints: Checkpoints,
+    title: str,
+) -> list[dict[str, float]]:
+    """Train `network` in place, leave it in evaluation mode on the rank's device, and return each epoch."""
+    rows = len(lesson.training[0])
+    training = loader(lesson.training, recipe.batch_size, seed, rank)
+    require(
+        rows // len(training) >= max(2, rank.count),
+        f"{title} has batches of {rows // len(training)}, and needs at least {max(2, rank.count)}. "
+        "Give it more images or a larger training.batch_size, or use fewer devices.",
+    )
+    for name in ("pytorch_lightning", "lightning_fabric", "pytorch_lightning.utilities.rank_zero"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    learner = Learner(network.train().to(memory_format=torch.channels_last), lesson, recipe, seed, rank)  # type: ignore[call-overload]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        trainer = Trainer(
+            accelerator=rank.device.type,
+            devices=1 if rank.device.index is None else [rank.device.index],
+            num_nodes=rank.count,
+            strategy=DDPStrategy(broadcast_buffers=False) if rank.count > 1 else "auto",
+            plugins=[StartedRank(rank), StoredCheckpointIO(checkpoints)],
+            callbacks=[EpochKeeper(learner, title)],
+            precision=precision,
+            max_epochs=recipe.epochs,
+            limit_val_batches=None if lesson.validation else 0,
+            num_sanity_val_steps=0,
+            use_distributed_sampler=False,
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        validation = loader(lesson.validation, recipe.batch_size, seed, rank) if lesson.validation else None
+        trainer.fit(learner, training, validation, ckpt_path=checkpoints.latest(), weights_only=True)
+    if learner.best_weights is not None:
+        network.load_state_dict(learner.best_weights)
+    network.to(rank.device).eval()
+    return learner.history
