@@ -1,0 +1,165 @@
+"""A fitted, calibrated detector as a folder that can be taken away: JSON and safetensors, no pickle."""
+
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Collection
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from pydantic import TypeAdapter, ValidationError
+from torch import Tensor
+
+from advsieve import detectors, models
+from advsieve.blueprint import Blueprint
+from advsieve.data.images import Preprocessing
+from advsieve.detectors import Detector
+from advsieve.errors import InputError, require
+from advsieve.models.design import TargetDesign
+from advsieve.models.tuned import TunedModel
+from advsieve.pixels import check_layout
+
+FORMAT = 1
+MANIFEST, DETECTOR_WEIGHTS, TARGET_WEIGHTS = "bundle.json", "detector.safetensors", "target.safetensors"
+OWN_CLASSES = {f"{package.__name__}.{name}" for package in (detectors, models) for name in package.__all__}
+
+
+@dataclass(frozen=True)
+class Description:
+    """All of a bundle but its weights. `measured` is the result of the job that exported it."""
+
+    detector: Blueprint
+    target: TargetDesign | None
+    preprocessing: Preprocessing
+    threshold: float
+    fpr: float
+    measured: dict[str, Any]
+
+
+DESCRIPTION = TypeAdapter(Description)
+
+
+@dataclass(frozen=True)
+class CalibratedDetector:
+    detector: Detector
+    description: Description
+
+    @property
+    def threshold(self) -> float:
+        return self.description.threshold
+
+    def score(self, images: Tensor) -> Tensor:
+        """Return one number an image. Higher is more suspicious."""
+        check_layout(images)
+        preprocessing = self.description.preprocessing
+        shape = (preprocessing.channels, preprocessing.size, preprocessing.size)
+        require(
+            images.shape[1:] == shape,
+            f"This detector was calibrated on images of the shape {shape}, not {tuple(images.shape[1:])}. "
+            "Read files with detector.description.preprocessing.read(path).",
+        )
+        return self.detector.score(images)
+
+    def flag(self, images: Tensor) -> Tensor:
+        """Return which images score above the threshold."""
+        return self.score(images) > self.threshold
+
+
+def assemble(
+    blueprint: Blueprint,
+    weights: Path | None,
+    target: TargetDesign | None,
+    target_weights: Path | None,
+    device: torch.device | str,
+) -> Detector:
+    """Build a detector, and give it its fitted state and its target if it has them."""
+    with torch.random.fork_rng([]):  # Initialising a network draws numbers.
+        detector: Detector = blueprint.build()
+        if target and target_weights:
+            detector.target = TunedModel(target.load(target_weights).to(device))
+    if weights:
+        detector.restore(safetensors.torch.load_file(weights))
+    return detector.to(device).eval()
+
+
+def checksum(description: Any, folder: Path) -> str:
+    digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+    for path in (folder / DETECTOR_WEIGHTS, folder / TARGET_WEIGHTS):
+        if path.exists():
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a place where writing a bundle would destroy anything but an earlier bundle."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    require(nearest.is_dir(), f"Cannot export to {folder}, as {nearest} is a file. Choose another folder.")
+    names = {path.name for path in folder.glob("*")}
+    is_bundle = (
+        MANIFEST in names
+        and names <= {MANIFEST, DETECTOR_WEIGHTS, TARGET_WEIGHTS}
+        and b'"advsieve"' in (folder / MANIFEST).read_bytes()
+    )
+    require(
+        is_bundle or not names,
+        f"Cannot export to {folder}: it holds files that are not a bundle. Choose a new or empty folder.",
+    )
+
+
+def write_bundle(folder: Path, description: Description, weights: Path | None, target_weights: Path | None) -> None:
+    """Write the whole bundle beside `folder` first, so that a failure leaves an earlier one intact."""
+    folder = folder.resolve()
+    check_destination(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=folder.parent) as temporary:
+        staged = Path(temporary, "new")
+        staged.mkdir()
+        for source, name in ((weights, DETECTOR_WEIGHTS), (target_weights, TARGET_WEIGHTS)):
+            if source:
+                shutil.copyfile(source, staged / name)
+        content = DESCRIPTION.dump_python(description, mode="json")
+        header = {"format": FORMAT, "advsieve": version("advsieve"), "sha256": checksum(content, staged)}
+        (staged / MANIFEST).write_text(json.dumps(header | {"description": content}, indent=1))
+        if folder.exists():
+            folder.rename(Path(temporary, "old"))
+        staged.rename(folder)
+
+
+def read_description(folder: Path) -> Description:
+    require((folder / MANIFEST).is_file(), f"{folder} is not a bundle: it has no {MANIFEST}.")
+    damaged = f"The bundle {folder} is damaged or incomplete. Copy or export it again."
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        require(
+            manifest["format"] <= FORMAT,
+            f"The bundle {folder} has format {manifest['format']}, and this advsieve reads up to {FORMAT}. "
+            "Upgrade advsieve.",
+        )
+        require(manifest["sha256"] == checksum(manifest["description"], folder), damaged)
+        return DESCRIPTION.validate_python(manifest["description"])
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, ValidationError) as error:
+        raise InputError(damaged) from error
+
+
+def load_detector(
+    folder: str | Path, *, allow: Collection[str] = (), device: torch.device | str = "cpu"
+) -> CalibratedDetector:
+    """Open a bundle. A class from outside advsieve is imported only if its full name is in `allow`."""
+    folder = Path(folder).expanduser()
+    description = read_description(folder)
+    permitted = OWN_CLASSES | ({allow} if isinstance(allow, str) else set(allow))
+    for blueprint in filter(None, (description.detector, description.target and description.target.network)):
+        require(
+            blueprint.target in permitted,
+            f"The bundle {folder} builds {blueprint.target}, which is not part of advsieve. "
+            f"If you trust that class, pass allow=[{blueprint.target!r}].",
+        )
+    weights = folder / DETECTOR_WEIGHTS if (folder / DETECTOR_WEIGHTS).exists() else None
+    detector = assemble(description.detector, weights, description.target, folder / TARGET_WEIGHTS, device)
+    return CalibratedDetector(detector, description)

@@ -1,0 +1,114 @@
+"""The contract that every detector keeps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from advsieve.errors import require
+from advsieve.models.tuned import TunedModel, batch_size
+from advsieve.pixels import check_images
+from advsieve.rows import Rows, Selection
+from advsieve.training.lesson import Lesson, Recipe
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """What a detector must be given. The pipeline computes nothing else for it."""
+
+    target: bool = False
+    clean_images: bool = False
+    adversarial_images: bool = False
+    training: bool = False
+    """It calls `FitData.train`, so `fit` runs on every rank."""
+
+    @property
+    def fitting(self) -> bool:
+        return self.clean_images or self.adversarial_images
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Source images, and for a detector that needs them, the attack's output for each."""
+
+    clean: Rows
+    labels: Tensor
+    attacked: Rows | None = None
+    success: Tensor | None = None
+
+    def twins(self) -> tuple[Rows, Rows]:
+        """Return the clean images whose attack worked, and those attacks in the same order."""
+        assert self.attacked is not None, "The detector must declare Needs(adversarial_images=True)."
+        assert self.success is not None
+        positions = self.success.nonzero().flatten()
+        return Selection(self.clean, positions), Selection(self.attacked, positions)
+
+
+class FitData(Protocol):
+    """All that a detector may see while it is fitted. Choices are made on `validation` alone."""
+
+    fit: Examples
+    validation: Examples
+    seed: int
+
+    def precompute(self, function: Callable[[Tensor], Tensor], rows: Rows) -> Rows:
+        """Return `function` of every row, computed once and kept on disk until fitting ends."""
+
+    def train(self, network: nn.Module, lesson: Lesson, recipe: Recipe) -> None:
+        """Train `network` in place through Lightning."""
+
+
+class Detector(nn.Module, ABC):
+    """A subclass gives `measure`, and `fit` if it learns. What it learns must be in `state_dict`."""
+
+    version: ClassVar[int] = 1
+    """Raised whenever the same settings come to give other scores, which invalidates cached ones."""
+    needs = Needs()
+    boundary: float | None = None
+    """For a detector that is a classifier, the score at which its probability is one half."""
+    fitted_on_harmless_changes = False
+    target: TunedModel
+    """Set before `fit` and `score` if `needs.target`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("device_marker", torch.empty(0), persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.get_buffer("device_marker").device
+
+    def fit(self, data: FitData) -> None:
+        """Learn from `data`. Called only if `needs` asks for images."""
+
+    @abstractmethod
+    def measure(self, images: Tensor) -> Tensor:
+        """Return the scores of one batch, which is on `self.device` and is uint8 or float in [0, 1]."""
+
+    def images_at_once(self, images: Tensor) -> int:
+        return batch_size(images, self.device)
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        """Take back what `state_dict` returned after fitting. Buffers take the size that they had then."""
+        for name, buffer in self.named_buffers():
+            if name in state:
+                buffer.resize_(state[name].shape)
+        self.load_state_dict(state)
+
+    @torch.no_grad()
+    def score(self, images: Tensor) -> Tensor:
+        """Return one float64 number an image, on the device of `images`. Higher is more suspicious."""
+        check_images(images)
+        if not len(images):
+            return torch.empty(0, dtype=torch.float64, device=images.device)
+        self.eval()
+        with torch.autocast(self.device.type, enabled=False):
+            parts = [self.measure(part.to(self.device)) for part in images.split(self.images_at_once(images))]
+        scores = torch.cat(parts).to(images.device).double()
+        name = type(self).__name__
+        require(scores.shape == (len(images),), f"{name}.measure must return one number an image.")
+        require(scores.isfinite().all(), f"{name} gave a score that is NaN or infinite.")
+        return scores

@@ -1,0 +1,26 @@
+"""The entropy-based detector of Ryu and Choi."""
+
+from torch import Tensor
+
+from advsieve.detectors.base import Detector
+from advsieve.errors import require
+from advsieve.features import entropy_difference
+
+
+class EBD(Detector):
+    """How much an image's entropy changes when it is reduced to `bit_depth` bits.
+
+    It responds to values that lie between grey levels, so on 8-bit photographs it is at chance.
+    From "Detection of adversarial attacks based on differences in image entropy".
+    """
+
+    def __init__(self, *, bit_depth: int = 7) -> None:
+        super().__init__()
+        require(1 <= bit_depth <= 7, f"bit_depth must be from 1 to 7, not {bit_depth}.")
+        self.bit_depth = bit_depth
+
+    def measure(self, images: Tensor) -> Tensor:
+        return entropy_difference(images, self.bit_depth)
+
+    def images_at_once(self, images: Tensor) -> int:
+        return len(images)

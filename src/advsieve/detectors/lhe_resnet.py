@@ -1,0 +1,90 @@
+"""The detector of Yin et al.: local histogram equalisation, a high-pass filter, and a ResNet."""
+
+import math
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from advsieve.detectors.base import Detector, FitData, Needs
+from advsieve.errors import require
+from advsieve.features import (
+    Filter,
+    global_histogram_equalize,
+    high_pass,
+    local_histogram_equalize,
+    tiled_histogram_equalize,
+)
+from advsieve.models.timm_models import timm_network
+from advsieve.pixels import as_float
+from advsieve.training.lesson import Lesson, Recipe
+from advsieve.training.pairs import separate_twins
+
+
+class LHEResNet(Detector):
+    """The score is the network's logit for "adversarial".
+
+    From "Adversarial Examples Detection with Enhanced Image Difference Features based on Local
+    Histogram Equalization".
+    """
+
+    needs = Needs(adversarial_images=True, training=True)
+    boundary = 0.0
+
+    def __init__(
+        self,
+        *,
+        channels: int,
+        size: int,
+        window: int,
+        cutoff: float,
+        training: Recipe,
+        equalization: Literal["local", "tiled", "global", "none"] | None = "local",
+        filter: Filter | Literal["none"] | None = "butterworth",
+        magnitude: bool = False,
+        backbone: str = "resnet50",
+    ) -> None:
+        super().__init__()
+        self.window, self.cutoff, self.magnitude, self.recipe = window, cutoff, magnitude, training
+        self.equalization = equalization
+        self.filter = None if filter == "none" else filter
+        require(
+            window >= 3 and window % 2,
+            f"detector.window must be an odd number of pixels, at least 3, not {window}.",
+        )
+        highest = size / math.sqrt(2)
+        require(
+            self.filter is None or 0 < cutoff < highest,
+            f"detector.cutoff must be above 0 and below {highest:.1f}, the highest frequency in "
+            f"{size}-pixel images, not {cutoff:g}.",
+        )
+        self.network = timm_network(
+            architecture=backbone, channels=channels, classes=1, size=size, stem="small_pooled"
+        ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def features(self, images: Tensor) -> Tensor:
+        """Return what the network sees, in half precision, which is how training stores it."""
+        match self.equalization:
+            case "local":
+                images = local_histogram_equalize(images, self.window)
+            case "tiled":
+                images = tiled_histogram_equalize(images, self.window)
+            case "global":
+                images = global_histogram_equalize(images)
+        features = high_pass(images, self.cutoff, self.filter) if self.filter else as_float(images)
+        return (features.abs() if self.magnitude else features).half()
+
+    def fit(self, data: FitData) -> None:
+        twins = [data.fit.twins(), data.validation.twins()]
+        counts = [len(clean) for clean, _ in twins]
+        require(
+            counts[0] >= 2 and counts[1] >= 1,
+            f"LHE-ResNet learns from attacks that worked, and only {counts[0]} fit and {counts[1]} validation "
+            "images have one. Raise samples.fit, or choose a stronger fit_attack.",
+        )
+        training, validation = ([data.precompute(self.features, rows) for rows in pair] for pair in twins)
+        data.train(self.network, Lesson(separate_twins, training, validation), self.recipe)
+
+    def measure(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.network(self.features(images).float().contiguous(memory_format=torch.channels_last))
+        return logits.flatten()
