@@ -112,7 +112,9 @@ def check_destination(folder: Path) -> None:
     )
 
 
-def write_bundle(folder: Path, description: Description, weights: Path | None, target_weights: Path | None) -> None:
+def write_bundle(
+    folder: Path, description: Description, weights: Path | None, target_weights: Path | None
+) -> None:
     """Write the whole bundle beside `folder` first, so that a failure leaves an earlier one intact."""
     folder = folder.resolve()
     check_destination(folder)
@@ -154,7 +156,7 @@ def load_detector(
     folder = Path(folder).expanduser()
     description = read_description(folder)
     permitted = OWN_CLASSES | ({allow} if isinstance(allow, str) else set(allow))
-    for blueprint in filter(None, (description.detector, description.target and description.target.network)):
+    for blueprint in [description.detector, *([description.target.network] if description.target else [])]:
         require(
             blueprint.target in permitted,
             f"The bundle {folder} builds {blueprint.target}, which is not part of advsieve. "

@@ -28,7 +28,7 @@ def read_npz(path: Path, preprocessing: Preprocessing, classes: int) -> Labelled
     shapes = [(size, size, channels), (size, size)] if channels == 1 else [(size, size, channels)]
     require(
         images.shape[1:] in shapes and len(images),
-        f"x in {path} has the shape {images.shape}, but this data set needs N x {size} x {size} x {channels}. "
+        f"x in {path} has the shape {images.shape}, not N x {size} x {size} x {channels}. "
         "Choose the matching `dataset`, or reorder the axes.",
     )
     require(
@@ -37,7 +37,7 @@ def read_npz(path: Path, preprocessing: Preprocessing, classes: int) -> Labelled
     )
     require(
         labels.shape in ((len(images),), (len(images), 1)),
-        f"y in {path} has the shape {labels.shape}. Store one class index for each of the {len(images)} images.",
+        f"y in {path} has the shape {labels.shape}. Store a class for each of the {len(images)} images.",
     )
     require(
         labels.dtype.kind in "iuf" and np.isin(labels, np.arange(classes)).all(),

@@ -19,7 +19,9 @@ class Downloadable(Dataset):
 
     @property
     def download_folder(self) -> Path:
-        return (self.folder if self.path else self.data_root.expanduser().absolute()) / self.torchvision_folder
+        return (
+            self.folder if self.path else self.data_root.expanduser().absolute()
+        ) / self.torchvision_folder
 
     def files(self, split: Split) -> list[Path]:
         if super().files("test"):

@@ -51,7 +51,9 @@ def read_image(path: Path, channels: int) -> Image.Image:
                 image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
             return image.convert("L" if channels == 1 else "RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"Cannot read the image {path}: {first_line(error)} Replace or remove it.") from error
+        raise InputError(
+            f"Cannot read the image {path}: {first_line(error)} Replace or remove it."
+        ) from error
 
 
 def to_tensor(image: Image.Image) -> Tensor:

@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from advsieve.detectors.base import Detector
-from advsieve.errors import require
 from advsieve.features import entropy_difference
+from advsieve.features.arguments import check_bit_depth
 
 
 class EBD(Detector):
@@ -16,7 +16,7 @@ class EBD(Detector):
 
     def __init__(self, *, bit_depth: int = 7) -> None:
         super().__init__()
-        require(1 <= bit_depth <= 7, f"bit_depth must be from 1 to 7, not {bit_depth}.")
+        check_bit_depth(bit_depth)
         self.bit_depth = bit_depth
 
     def measure(self, images: Tensor) -> Tensor:

@@ -48,19 +48,16 @@ class LHEResNet(Detector):
         self.window, self.cutoff, self.magnitude, self.recipe = window, cutoff, magnitude, training
         self.equalization = equalization
         self.filter = None if filter == "none" else filter
-        require(
-            window >= 3 and window % 2,
-            f"detector.window must be an odd number of pixels, at least 3, not {window}.",
-        )
+        require(window >= 2, f"window must be at least 2 pixels, not {window}.")
         highest = size / math.sqrt(2)
         require(
             self.filter is None or 0 < cutoff < highest,
-            f"detector.cutoff must be above 0 and below {highest:.1f}, the highest frequency in "
+            f"cutoff must be above 0 and below {highest:.1f}, the highest frequency in "
             f"{size}-pixel images, not {cutoff:g}.",
         )
         self.network = timm_network(
             architecture=backbone, channels=channels, classes=1, size=size, stem="small_pooled"
-        ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        ).to(memory_format=torch.channels_last)
 
     def features(self, images: Tensor) -> Tensor:
         """Return what the network sees, in half precision, which is how training stores it."""
@@ -79,12 +76,14 @@ class LHEResNet(Detector):
         counts = [len(clean) for clean, _ in twins]
         require(
             counts[0] >= 2 and counts[1] >= 1,
-            f"LHE-ResNet learns from attacks that worked, and only {counts[0]} fit and {counts[1]} validation "
-            "images have one. Raise samples.fit, or choose a stronger fit_attack.",
+            f"LHE-ResNet learns from attacks that worked, and only {counts[0]} fit and {counts[1]} "
+            "validation images have one. Raise samples.fit, or choose a stronger fit_attack.",
         )
         training, validation = ([data.precompute(self.features, rows) for rows in pair] for pair in twins)
         data.train(self.network, Lesson(separate_twins, training, validation), self.recipe)
 
     def measure(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.network(self.features(images).float().contiguous(memory_format=torch.channels_last))
+        logits: Tensor = self.network(
+            self.features(images).float().contiguous(memory_format=torch.channels_last)
+        )
         return logits.flatten()

@@ -8,7 +8,7 @@ from advsieve.evaluation.rates import UNMEASURABLE, Rate, exact_bounds
 
 
 def sweep(calibration: Scores, clean: Scores, adversarial: Scores) -> dict[str, Scores]:
-    """Return one row for each rate that `calibration` can be asked for, from the lowest. NaN is unmeasured."""
+    """Return a row for each rate that `calibration` can be asked for, lowest first. NaN is unmeasured."""
     thresholds = np.sort(calibration)[::-1]
     unmeasured = np.full(len(thresholds), np.nan)
     return {
@@ -19,6 +19,14 @@ def sweep(calibration: Scores, clean: Scores, adversarial: Scores) -> dict[str, 
         if len(adversarial)
         else unmeasured,
     }
+
+
+def roc(clean: Scores, adversarial: Scores) -> tuple[Scores, Scores]:
+    """Return the false-positive and detection rates of every threshold, from (0, 0) to (1, 1)."""
+    thresholds = np.append(np.unique(np.concatenate([clean, adversarial]))[::-1], -np.inf)
+    return count_above(clean, thresholds) / len(clean), count_above(adversarial, thresholds) / len(
+        adversarial
+    )
 
 
 def share_below(reference: Scores, scores: Scores) -> Scores:
@@ -43,5 +51,7 @@ def auroc(clean: Scores, attacked: Scores, success: NDArray[np.bool_]) -> Rate:
     influence[success] += (outranked - area) / len(adversarial)
     variance = float(np.square(influence).sum())
     size = area * (1 - area) / variance if variance > 0 and 0 < area < 1 else len(adversarial)
-    size = min(size, 3 * len(adversarial))  # As precise as a sample can be against a known clean distribution.
+    size = min(
+        size, 3 * len(adversarial)
+    )  # As precise as a sample can be against a known clean distribution.
     return Rate(area, *exact_bounds(area * size, size), None, len(adversarial))

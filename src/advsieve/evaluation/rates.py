@@ -67,7 +67,9 @@ class Threshold:
         self.resampled = np.sort(calibration)[np.minimum(quantiles * size, size - 1).astype(int)]
 
     def flagged(self, scores: Scores) -> Rate:
-        return self.rate(int(count_above(scores, self.value)), count_above(scores, self.resampled), len(scores))
+        return self.rate(
+            int(count_above(scores, self.value)), count_above(scores, self.resampled), len(scores)
+        )
 
     def passed(self, scores: Scores, total: int) -> Rate:
         """Return how many of `scores` go unflagged, as a share of `total` images."""
@@ -88,7 +90,11 @@ def balanced_accuracy(clean: Scores, adversarial: Scores, boundary: float) -> Ra
     generator = np.random.default_rng(2)
     passed, caught = int((clean <= boundary).sum()), int((adversarial > boundary).sum())
     lows, highs = np.mean(
-        [resampled_rates(passed, len(clean), generator), resampled_rates(caught, len(adversarial), generator)], 0
+        [
+            resampled_rates(passed, len(clean), generator),
+            resampled_rates(caught, len(adversarial), generator),
+        ],
+        0,
     )
     value = (passed / len(clean) + caught / len(adversarial)) / 2
     return bounded(value, lows, highs, passed + caught, len(clean) + len(adversarial))

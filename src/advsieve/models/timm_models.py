@@ -32,7 +32,8 @@ def timm_network(
 
     check_architecture(architecture)
     network: Any = timm.create_model(architecture.partition(".")[0], in_chans=channels, num_classes=classes)
-    if stem != "standard" and size <= SMALL_IMAGE and isinstance(network, timm.models.resnet.ResNet):
+    is_resnet = isinstance(network, timm.models.resnet.ResNet)
+    if stem != "standard" and size <= SMALL_IMAGE and is_resnet:
         network.conv1 = nn.Conv2d(channels, network.bn1.num_features, 3, padding=1, bias=False)
         if stem == "small":
             network.maxpool = nn.Identity()

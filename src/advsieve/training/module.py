@@ -45,7 +45,9 @@ class Learner(LightningModule):
         optimizer = OPTIMIZERS[recipe.optimizer](
             self.network.parameters(), lr=recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
         )
-        factor = partial(rate_factor, steps=int(self.trainer.estimated_stepping_batches), warmup=recipe.warmup)
+        factor = partial(
+            rate_factor, steps=int(self.trainer.estimated_stepping_batches), warmup=recipe.warmup
+        )
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 

@@ -15,7 +15,9 @@ def random_symmetry(images: Tensor, draws: Tensor) -> Tensor:
     return torch.where(chosen[:, 2], images.mT, images) if images.shape[2] == images.shape[3] else images
 
 
-def separate_twins(network: nn.Module, columns: Sequence[Tensor], draws: Tensor | None) -> tuple[Tensor, Tensor]:
+def separate_twins(
+    network: nn.Module, columns: Sequence[Tensor], draws: Tensor | None
+) -> tuple[Tensor, Tensor]:
     """Twins share a batch and a symmetry, so the perturbation is all that differs between the classes."""
     features = torch.cat(list(columns)).float()
     if draws is not None:

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+# The real data that benchmarks read: see docs/development.md.
+DATA_ROOT ?= advsieve-work/data
+REFERENCE ?= $(or $(ADVSIEVE_REFERENCE_DATA),../shared/data)
+CHECKPOINT ?= $(REFERENCE)/weights/cifar10-resnet20.safetensors
+IMAGENET ?= $(REFERENCE)/imagenet-500
+BENCHMARKS ?= features attacks pipeline
+
+.PHONY: run test lint bench ui install
+
+run: $(INSTALLED)
+	@$(BIN)/advsieve run -m experiment=quickstart
+
+ui: $(INSTALLED)
+	@$(BIN)/advsieve ui
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(INSTALLED) .peers/installed $(DATA_ROOT)/cifar10/test.npz
+	for name in $(BENCHMARKS); do \
+	  PYTHONPATH=.peers $(BIN)/python -m benchmarks.$$name \
+	    --data-root $(DATA_ROOT) --checkpoint $(CHECKPOINT) --imagenet $(IMAGENET) || exit 1; \
+	done
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	@echo "Installing advsieve into .venv. The first time, this takes a few minutes."
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+.peers/installed: benchmarks/peers.txt | $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .peers --requirement $<
+	@touch $@
+
+$(DATA_ROOT)/cifar10/test.npz: | $(INSTALLED)
+	$(BIN)/python $(REFERENCE)/unpack.py $(DATA_ROOT)

@@ -1,0 +1,14 @@
+# What every model has besides its architecture.
+checkpoint: null  # safetensors or a state dict, in place of training
+mean: null  # null: that of the pretrained weights, or else of the data set
+std: null
+training:
+  optimizer: ${dataset.suggested.training.optimizer}
+  learning_rate: ${dataset.suggested.training.learning_rate}
+  epochs: ${dataset.suggested.training.epochs}
+  batch_size: ${dataset.suggested.training.batch_size}
+  weight_decay: ${dataset.suggested.training.weight_decay}
+  warmup: 0.05
+augmentation:
+  shift: ${dataset.suggested.augmentation.shift}
+  flip: ${dataset.suggested.augmentation.flip}

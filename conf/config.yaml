@@ -1,0 +1,44 @@
+defaults:
+  - _self_
+  - model: cnn
+  - attack: pgd
+  - detector: ebd
+  - trainer: auto
+  - dataset: mnist_sample  # after model, because each data set chooses its own
+  - attack@fit_attack: null
+  - model@fit_model: null
+  - model@source_model: null
+  - experiment: null
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+bit_depth: ${dataset.suggested.bit_depth}
+pixels: uint8
+fpr: 0.025
+seed: 0
+split_seed: 0
+
+shares:  # of the images that the target never saw
+  fit: 0.5
+  calibration: 0.2
+  evaluation: 0.3
+samples:  # null: the whole part, up to dataset.suggested.samples
+  fit: null
+  calibration: null
+  evaluation: null
+calibrate_on: unseen  # or train, for a detector that fits nothing
+report_on: evaluation  # or validation, while tuning
+
+study: advsieve
+workdir: advsieve-work
+data_root: ${workdir}/data
+export: null
+
+hydra:
+  run:
+    dir: ${path:${workdir}}/outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: ${path:${workdir}}/outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
+  callbacks:
+    sweep:
+      _target_: advsieve.pipeline.app.SweepOpener

@@ -1,0 +1,2 @@
+_target_: advsieve.detectors.EBD
+bit_depth: ${bit_depth}

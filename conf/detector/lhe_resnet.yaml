@@ -1,0 +1,14 @@
+_target_: advsieve.detectors.LHEResNet
+equalization: local  # or tiled, global, none
+window: ${dataset.suggested.window}
+filter: butterworth  # or gaussian, ideal, none
+cutoff: ${dataset.suggested.cutoff}
+magnitude: false  # true drops the sign of the filter's output
+backbone: ${dataset.suggested.backbone}  # any architecture that timm knows
+training:
+  optimizer: adamw
+  learning_rate: 0.001
+  epochs: ${dataset.suggested.detector_epochs}
+  batch_size: ${dataset.suggested.detector_batch_size}  # pairs of a clean and an adversarial image
+  weight_decay: 0.01
+  warmup: 0.1

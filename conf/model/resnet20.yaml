@@ -1,0 +1,5 @@
+defaults:
+  - /common/target@_here_
+  - _self_
+
+_target_: advsieve.models.ResNet20

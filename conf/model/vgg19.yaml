@@ -1,0 +1,8 @@
+defaults:
+  - /common/target@_here_
+  - _self_
+
+_target_: advsieve.models.timm_network
+architecture: vgg19
+stem: small  # for images of up to 64 pixels
+pretrained: vgg19.tv_in1k  # on ImageNet

@@ -1,0 +1,108 @@
+"""The command line. Each command imports what it needs, so that help answers at once."""
+
+import argparse
+import sys
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+from advsieve.errors import exit_status, explain
+from advsieve.pipeline import configs
+from advsieve.pipeline.stopping import Stopped, stop_on_signals
+from advsieve.workdir import DEFAULT_WORKDIR, Workdir
+
+RUN_HELP = """\
+usage: advsieve run [-m] [key=value ...]
+
+Train or load a target, attack it, fit and calibrate a detector, and log what it catches.
+With -m, each key may list several values, and a job runs for every combination.
+
+Choices
+{choices}
+
+Main settings
+  attack.eps=8/255       the budget, as a fraction or a decimal
+  bit_depth=7            EBD's reduced depth, from 1 to 7
+  pixels=uint8           or float, which leaves the attack's output unrounded
+  fpr=0.025              the false-positive rate to calibrate to
+  seed=0 split_seed=0    of training and attacks; of the split into parts
+  samples.evaluation=N   source images in a part: also samples.fit and samples.calibration
+  dataset.path=DIR       local data in place of a download
+  model.checkpoint=FILE  weights in place of training
+  fit_attack= fit_model= what the detector is fitted on; by default attack and model
+  source_model=          what the attack is crafted on; by default model
+  export=DIR             write the calibrated detector as a bundle
+  study=NAME             the MLflow experiment
+  workdir=DIR            holds the cache, the MLflow store and all outputs
+
+Examples
+  advsieve run dataset=cifar10 attack=deepfool detector=lhe_resnet
+  advsieve run -m attack=fgsm,bim bit_depth=5,6,7 hydra/launcher=joblib
+
+`--cfg job` prints every setting, and `--hydra-help` lists Hydra's own flags."""
+
+
+def run_help() -> str:
+    lines = [
+        textwrap.fill(
+            ", ".join(configs.choices(group)), 100, initial_indent=f"  {group:12}", subsequent_indent=" " * 14
+        )
+        for group in configs.GROUPS
+    ]
+    return RUN_HELP.format(choices="\n".join(lines))
+
+
+def parser() -> argparse.ArgumentParser:
+    main = argparse.ArgumentParser(
+        "advsieve", description="Measure how well detectors catch adversarial images."
+    )
+    commands = main.add_subparsers(dest="command", required=True)
+    commands.add_parser("run", help="run a job or a sweep")
+    ui = commands.add_parser("ui", help="open MLflow's dashboard on the runs")
+    ui.add_argument("--port", type=int, default=5000)
+    cache = commands.add_parser("cache", help="show or clear what jobs have stored")
+    cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
+    cache.add_argument(
+        "kinds", nargs="*", metavar="KIND", help="clear only these kinds, as `show` names them"
+    )
+    for command in (ui, cache):
+        command.add_argument(
+            "--workdir", type=Path, default=DEFAULT_WORKDIR, help="or workdir=DIR, as in run"
+        )
+    return main
+
+
+def dispatch(arguments: Sequence[str]) -> None:
+    if arguments[:1] == ["run"]:
+        if {"-h", "--help"} & set(arguments):
+            print(run_help())
+        else:
+            from advsieve.pipeline.app import run
+
+            run(arguments[1:])
+        return
+    options = parser().parse_args(
+        [f"--{each}" if each.startswith("workdir=") else each for each in arguments]
+    )
+    workdir = Workdir.at(options.workdir)
+    if options.command == "ui":
+        from advsieve.reporting.dashboard import serve
+
+        serve(workdir, options.port)
+    else:
+        from advsieve.pipeline import inventory
+
+        inventory.clear(workdir, options.kinds) if options.action == "clear" else inventory.show(workdir)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    stop_on_signals()
+    try:
+        dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except Stopped as stop:
+        print("\nStopped. Nothing is lost: the same command goes on from here.", file=sys.stderr)
+        return 128 + stop.signal_number
+    except Exception as error:
+        print(f"advsieve: {explain(error)}", file=sys.stderr)
+        return exit_status(error)
+    return 0

@@ -1,0 +1,44 @@
+"""Which source images a job gives to which part."""
+
+from dataclasses import dataclass
+
+from advsieve.data.parts import PARTS, divide, hold_out_validation, take
+from advsieve.errors import require
+from advsieve.evaluation.calibration import threshold_rank
+from advsieve.pipeline.cache import Cache
+from advsieve.pipeline.plan import Plan
+from advsieve.pipeline.stages.images import PartImages, Source, count_images, find_source
+
+WHOLE = {"fit": 0.0, "calibration": 1.0, "evaluation": 0.0}
+
+
+@dataclass(frozen=True)
+class Division:
+    """`parts` has fit, validation, calibration and evaluation. None of them has been read yet."""
+
+    unseen: Source
+    unseen_count: int
+    parts: dict[str, PartImages]
+
+
+def divide_images(plan: Plan, cache: Cache) -> Division:
+    settings = plan.settings
+    unseen = find_source(cache, plan.dataset, "test", plan.model.preprocessing)
+    count = count_images(cache, unseen)
+    sources = dict.fromkeys([*PARTS, "validation"], unseen)
+    whole = divide(count, dict(settings.shares), settings.split_seed)
+    if settings.calibrate_on == "train":
+        seen = sources["calibration"] = find_source(cache, plan.dataset, "train", plan.model.preprocessing)
+        seen_count = count_images(cache, seen, decodes=False)
+        whole["calibration"] = divide(seen_count, WHOLE, settings.split_seed)["calibration"]
+    asked, usual = dict(settings.samples), dict(plan.usual_samples)
+    positions = {part: take(part, whole[part], asked[part], usual[part]) for part in PARTS}
+    positions["fit"], positions["validation"] = hold_out_validation(positions["fit"])
+
+    threshold_rank(len(positions["calibration"]), settings.fpr)
+    needed: list[str] = [settings.report_on]
+    needed += ["fit", "validation"] * plan.detector.needs.fitting + ["fit"] * plan.attack.needs_fit
+    for part in needed:
+        share = "fit" if part == "validation" else part
+        require(positions[part], f"The {part} part has no images. Raise samples.{share} or shares.{share}.")
+    return Division(unseen, count, {part: PartImages(sources[part], positions[part]) for part in positions})

@@ -1,0 +1,134 @@
+"""One job's stages, in the protocol's order."""
+
+from dataclasses import dataclass
+
+from advsieve.evaluation.calibration import Scores
+from advsieve.evaluation.controls import HELD_OUT_CHANGES, USUAL_CHANGES
+from advsieve.evaluation.measurement import ScoredPart
+from advsieve.evaluation.outcomes import Outcomes
+from advsieve.evaluation.rates import Rate, proportion
+from advsieve.pipeline.cache import Cache
+from advsieve.pipeline.division import Division, divide_images
+from advsieve.pipeline.model_choice import ModelChoice
+from advsieve.pipeline.plan import AttackChoice, Plan
+from advsieve.pipeline.shards import ShardedStage, Table
+from advsieve.pipeline.stages.detection import FittedDetector, ScoredImages, StoredDetector, StoredExamples
+from advsieve.pipeline.stages.examples import AttackedImages, ChangedImages, FittedAttack, NoisyImages
+from advsieve.pipeline.stages.files import fingerprint
+from advsieve.pipeline.stages.images import count_images, find_source
+from advsieve.pipeline.stages.learning import TrainingPrecision
+from advsieve.pipeline.stages.targets import (
+    FitCheck,
+    ImportedTarget,
+    Predictions,
+    StoredTarget,
+    TrainedTarget,
+)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a job measured, before any threshold is applied."""
+
+    division: Division
+    target: StoredTarget
+    clean_accuracy: Rate
+    detector: StoredDetector
+    calibration: Scores
+    part: ScoredPart
+    clean: Table
+    attacked: Table
+    seconds_an_image: float
+
+
+class Job:
+    def __init__(self, plan: Plan, cache: Cache, precision: TrainingPrecision) -> None:
+        self.plan, self.cache, self.precision = plan, cache, precision
+        self.seed = plan.settings.seed
+        # Clean and adversarial images reach the detector in one form, so that it cannot go by their type.
+        self.floating = plan.settings.pixels == "float"
+        self.division = divide_images(plan, cache)
+
+    def run(self) -> Findings:
+        plan, part = self.plan, self.plan.settings.report_on
+        self.check_models()
+        target = self.target(plan.model)
+        predictions = self.table(Predictions(target, self.division.unseen, self.division.unseen_count))
+        detector = self.detector(target)
+        calibration = self.scores(detector, self.images("calibration"), "calibration")["score"]
+
+        clean = self.images(part)
+        attacked = self.attack(plan.attack, self.target(plan.source_model), target, part)
+        changes = USUAL_CHANGES | (HELD_OUT_CHANGES if plan.detector.fitted_on_harmless_changes else {})
+        controls = {
+            "noise": self.table(NoisyImages(clean.column("images"), attacked.column("images"), self.seed))
+        }
+        controls |= {name: self.table(ChangedImages(clean.column("images"), name)) for name in changes}
+        clean_scores = self.scores(detector, clean, "clean")
+        scored = ScoredPart(
+            Outcomes(**attacked.read(*Outcomes.__dataclass_fields__)),
+            clean_scores["score"],
+            self.scores(detector, attacked, "attacked")["score"],
+            {name: self.scores(detector, table, name)["score"] for name, table in controls.items()},
+        )
+        accuracy, seconds = proportion(predictions.read("correct")["correct"]), clean_scores["seconds"].mean()
+        return Findings(
+            self.division, target, accuracy, detector, calibration, scored, clean, attacked, seconds
+        )
+
+    def table(self, stage: ShardedStage) -> Table:
+        return Table(self.cache.ensure(stage), stage.layout)
+
+    def images(self, part: str) -> Table:
+        return self.table(self.division.parts[part])
+
+    def check_models(self) -> None:
+        """Find each model's faults before any of them is trained."""
+        plan, images = self.plan, self.plan.model.preprocessing
+        for model in filter(None, (plan.model, plan.source_model, plan.fit_model)):
+            self.cache.ensure(FitCheck(model.design, images.channels, images.size, plan.classes))
+            self.target_stage(model) if model.needs_training else self.target(model)
+
+    def target_stage(self, model: ModelChoice) -> ImportedTarget | TrainedTarget:
+        settings = model.settings
+        if settings.checkpoint:
+            return ImportedTarget(model.design, fingerprint(self.cache, [settings.checkpoint]))
+        if model.pretrained:
+            return ImportedTarget(model.design, model.pretrained)
+        source = find_source(self.cache, self.plan.dataset, "train", self.plan.model.preprocessing)
+        count_images(self.cache, source)
+        recipe, augmentation = settings.training, settings.augmentation
+        return TrainedTarget(
+            model.design, source, recipe, augmentation, self.seed, self.precision, model.name
+        )
+
+    def target(self, model: ModelChoice) -> StoredTarget:
+        return StoredTarget(model.design, self.cache.ensure(self.target_stage(model)))
+
+    def attack(self, attack: AttackChoice, source: StoredTarget, judge: StoredTarget, part: str) -> Table:
+        state = None
+        if attack.needs_fit:
+            state = self.cache.ensure(FittedAttack(attack.blueprint, source, self.images("fit")))
+        subject = f"{part} images with {attack.name}"
+        return self.table(AttackedImages(attack.blueprint, state, source, judge, self.images(part), subject))
+
+    def fit_examples(self, part: str) -> StoredExamples:
+        attacked = None
+        if self.plan.fit_attack and self.plan.fit_model:
+            model = self.target(self.plan.fit_model)
+            attacked = self.attack(self.plan.fit_attack, model, model, part)
+        return StoredExamples(self.images(part), attacked, self.floating)
+
+    def detector(self, target: StoredTarget) -> StoredDetector:
+        choice = self.plan.detector
+        blank = StoredDetector(choice.blueprint, target if choice.needs.target else None)
+        if not choice.needs.fitting:
+            return blank
+        examples = self.fit_examples("fit"), self.fit_examples("validation")
+        precision = self.precision if choice.needs.training else None
+        fitted = self.cache.ensure(FittedDetector(blank, *examples, self.seed, precision, choice.name))
+        return StoredDetector(blank.blueprint, blank.target, fitted)
+
+    def scores(self, detector: StoredDetector, images: Table, name: str) -> dict[str, Scores]:
+        column = images.column("images", floating=self.floating)
+        return self.table(ScoredImages(detector, column, name)).read("score", "seconds")

@@ -1,0 +1,127 @@
+"""All that a job will build, checked as far as it can be without reading data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from advsieve.attacks import Attack
+from advsieve.blueprint import Blueprint, validate
+from advsieve.bundle import check_destination
+from advsieve.data import Dataset
+from advsieve.detectors import Detector, Needs
+from advsieve.errors import InputError, require
+from advsieve.pipeline.model_choice import ModelChoice, choose_model
+from advsieve.pipeline.settings import Node, Samples, Settings, read_settings
+
+
+@dataclass(frozen=True)
+class AttackChoice:
+    name: str
+    blueprint: Blueprint
+    needs_fit: bool
+    effective_eps: float | None
+
+
+@dataclass(frozen=True)
+class DetectorChoice:
+    name: str
+    blueprint: Blueprint
+    needs: Needs
+    boundary: float | None
+    fitted_on_harmless_changes: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`fit_attack` and `fit_model` are None where the detector is fitted on no adversarial images."""
+
+    settings: Settings
+    dataset: Blueprint
+    classes: int
+    usual_samples: Samples
+    model: ModelChoice
+    source_model: ModelChoice
+    attack: AttackChoice
+    detector: DetectorChoice
+    fit_model: ModelChoice | None
+    fit_attack: AttackChoice | None
+
+    @property
+    def dataset_name(self) -> str:
+        return str(self.dataset.settings["name"])
+
+
+def build(section: str, blueprint: Blueprint, base: type) -> Any:
+    try:
+        built = blueprint.build()
+    except InputError as error:
+        raise InputError(f"{section}: {error}") from error
+    require(isinstance(built, base), f"{section}: {blueprint.target} must be a subclass of {base.__name__}.")
+    return built
+
+
+def choose_attack(section: str, name: str, node: Node, settings: Settings, classes: int) -> AttackChoice:
+    require("pixels" not in node, f"Set pixels for the whole job, not as {section}.pixels.")
+    blueprint = Blueprint.checked(section, node, pixels=settings.pixels, seed=settings.seed)
+    attack: Attack = build(section, blueprint, Attack)
+    target = getattr(attack, "target", None)
+    require(
+        not isinstance(target, int) or target < classes,
+        f"{section}.target={target} is not a class: this data set has 0 to {classes - 1}.",
+    )
+    if section == "fit_attack" and attack.needs_fit and "seed" not in node:
+        # A detector must not be fitted on the very perturbation that it is then scored on.
+        blueprint = Blueprint.checked(section, node, pixels=settings.pixels, seed=settings.seed + 1)
+    return AttackChoice(name, blueprint, attack.needs_fit, attack.effective_eps)
+
+
+def choose_detector(name: str, node: Node, model: ModelChoice, classes: int) -> DetectorChoice:
+    shape = {"channels": model.preprocessing.channels, "size": model.preprocessing.size, "classes": classes}
+    blueprint = Blueprint.checked("detector", node, **shape)
+    detector: Detector = build("detector", blueprint, Detector)
+    return DetectorChoice(
+        name, blueprint, detector.needs, detector.boundary, detector.fitted_on_harmless_changes
+    )
+
+
+def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
+    """`choices` names the config that was chosen for each section."""
+    settings = read_settings(config)
+    dataset_node = dict(settings.dataset)
+    suggested = dataset_node.pop("suggested", {})
+    blueprint = Blueprint.checked("dataset", dataset_node, data_root=settings.data_root)
+    dataset: Dataset = build("dataset", blueprint, Dataset)
+
+    model = choose_model("model", choices["model"], settings.model, dataset, suggested)
+
+    def other_model(section: str, node: Node | None) -> ModelChoice:
+        return (
+            choose_model(section, choices.get(section, section), node, dataset, suggested) if node else model
+        )
+
+    attack = choose_attack("attack", choices["attack"], settings.attack, settings, dataset.classes)
+    detector = choose_detector(choices["detector"], settings.detector, model, dataset.classes)
+    fit_model = fit_attack = None
+    if detector.needs.adversarial_images:
+        fit_model = other_model("fit_model", settings.fit_model)
+        name, node = choices.get("fit_attack", attack.name), settings.fit_attack or settings.attack
+        fit_attack = choose_attack("fit_attack", name, node, settings, dataset.classes)
+    require(
+        settings.calibrate_on == "unseen" or not (detector.needs.fitting or detector.needs.target),
+        f"calibrate_on=train is for detectors that learn nothing and do not read the target, unlike "
+        f"{detector.name}. Leave it at unseen.",
+    )
+    if settings.export:
+        check_destination(settings.export)
+    return Plan(
+        settings,
+        blueprint,
+        dataset.classes,
+        validate(Samples, suggested.get("samples", {}), "dataset.suggested.samples"),
+        model,
+        other_model("source_model", settings.source_model),
+        attack,
+        detector,
+        fit_model,
+        fit_attack,
+    )

@@ -1,0 +1,66 @@
+"""Handing a job's findings to the user: its files, its MLflow run, and its bundle."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from advsieve.bundle import Description, write_bundle
+from advsieve.evaluation.curves import sweep
+from advsieve.pipeline.entries import write_atomically
+from advsieve.pipeline.job import Findings
+from advsieve.pipeline.plan import Plan
+from advsieve.pipeline.result import conditions
+from advsieve.pipeline.sweep_state import RESULT
+from advsieve.reporting import job_record
+from advsieve.reporting.store import Run
+from advsieve.reporting.tables import csv_bytes
+
+
+def resolved_config(plan: Plan) -> dict[str, Any]:
+    return plan.settings.model_dump(mode="json")
+
+
+def parameters(plan: Plan) -> dict[str, Any]:
+    """Return every setting by its dotted key, and the short names that runs are usually searched by."""
+    config = resolved_config(plan)
+    config["dataset"].pop("suggested", None)
+    return job_record.flatten(config) | conditions(plan)
+
+
+def export(plan: Plan, findings: Findings, result: dict[str, Any]) -> None:
+    assert plan.settings.export
+    detector, target = findings.detector, findings.detector.target
+    measured = {name: result[name] for name in ("conditions", "rates", "above_chance", "samples")}
+    description = Description(
+        detector.blueprint,
+        target.design if target else None,
+        plan.model.preprocessing,
+        result["threshold"],
+        plan.settings.fpr,
+        measured,
+    )
+    write_bundle(plan.settings.export, description, detector.weights, target.weights if target else None)
+
+
+def publish(plan: Plan, findings: Findings, result: dict[str, Any], folder: Path, run: Run) -> None:
+    part = findings.part
+    rates = sweep(findings.calibration, part.clean, part.adversarial)
+    images = findings.clean.column("images"), findings.attacked.column("images")
+    files = job_record.job_figures(result, part, *images) | {
+        "config.yaml": yaml.safe_dump(resolved_config(plan), sort_keys=False, allow_unicode=True).encode(),
+        "versions.json": job_record.versions(),
+        "fpr_sweep.csv": csv_bytes(rates),
+        "scores.csv": job_record.score_table(result[f"{plan.settings.report_on}_indices"], part),
+        RESULT: json.dumps(result, indent=1, allow_nan=False).encode(),
+    }
+    run.log(
+        series=job_record.result_metrics(result)
+        | job_record.sweep_series(rates)
+        | job_record.training_series("target", findings.target.histories)
+        | job_record.training_series("detector", findings.detector.histories)
+    )
+    run.attach(files)
+    for name, content in files.items():  # The result comes last, so that it vouches for the rest.
+        write_atomically(folder / name, content)

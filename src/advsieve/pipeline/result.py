@@ -1,0 +1,61 @@
+"""A job's `result.json`: its figures, and the conditions that they hold under."""
+
+from dataclasses import asdict
+from typing import Any
+
+from advsieve.evaluation.calibration import calibrate
+from advsieve.evaluation.measurement import all_rates, attack_sizes, is_above_chance
+from advsieve.pipeline.job import Findings
+from advsieve.pipeline.plan import Plan
+
+FORMAT = 1
+HEADLINE = ("clean_accuracy", "attack_success_rate", "detection_rate", "false_positive_rate", "auroc")
+
+
+def conditions(plan: Plan) -> dict[str, Any]:
+    """Return what was measured on what, and what the detector and the attack knew of each other."""
+    settings = plan.settings
+    return {
+        "dataset": plan.dataset_name,
+        "model": plan.model.name,
+        "source_model": plan.source_model.name,
+        "attack": plan.attack.name,
+        "eps": plan.attack.blueprint.settings.get("eps"),
+        "effective_eps": plan.attack.effective_eps,
+        "attack_knew_detector": False,
+        "detector": plan.detector.name,
+        "bit_depth": plan.detector.blueprint.settings.get("bit_depth"),
+        "fit_attack": plan.fit_attack and plan.fit_attack.name,
+        "fit_eps": plan.fit_attack and plan.fit_attack.blueprint.settings.get("eps"),
+        "fit_model": plan.fit_model and plan.fit_model.name,
+        "pixels": settings.pixels,
+        "fpr": settings.fpr,
+        "seed": settings.seed,
+        "split_seed": settings.split_seed,
+        "calibrate_on": settings.calibrate_on,
+        "report_on": settings.report_on,
+    }
+
+
+def make_result(plan: Plan, findings: Findings) -> dict[str, Any]:
+    fpr, fitted = plan.settings.fpr, findings.detector.fitted
+    rates = {"clean_accuracy": findings.clean_accuracy}
+    rates |= all_rates(findings.part, findings.calibration, fpr, plan.detector.boundary)
+    positions = {part: list(images.positions) for part, images in findings.division.parts.items()}
+    return {
+        "format": FORMAT,
+        **{name: rates[name].value for name in HEADLINE},
+        "threshold": calibrate(findings.calibration, fpr),
+        "above_chance": is_above_chance(rates["detection_rate"], rates["false_positive_rate"]),
+        "conditions": conditions(plan),
+        "rates": {name: asdict(rate) for name, rate in rates.items()},
+        "attack_sizes": attack_sizes(findings.part.outcomes),
+        "timings": {
+            "attack_seconds": findings.attacked.entry.seconds,
+            "fit_seconds": fitted.seconds if fitted else None,
+            "scoring_seconds_an_image": float(findings.seconds_an_image),
+        },
+        "samples": {part: len(indices) for part, indices in positions.items()},
+        "evaluation_indices": positions["evaluation"],
+        "validation_indices": positions["validation"],
+    }

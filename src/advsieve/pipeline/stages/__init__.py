@@ -1,0 +1,1 @@
+"""The stages of a job. Each reads only what earlier ones stored."""

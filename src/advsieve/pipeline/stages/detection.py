@@ -1,0 +1,157 @@
+"""Fitting a detector, and its scores."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from advsieve.blueprint import Blueprint
+from advsieve.bundle import assemble
+from advsieve.detectors import Detector, Examples
+from advsieve.pipeline.entries import Draft, Entry
+from advsieve.pipeline.shards import Column, Layout, Producer, ShardedStage, Table, write_shards
+from advsieve.pipeline.stage import UNKEYED, Placement, Stage
+from advsieve.pipeline.stages.learning import HISTORY, WEIGHTS, History, Training, TrainingPrecision, seeded
+from advsieve.pipeline.stages.loaded import load_once
+from advsieve.pipeline.stages.targets import StoredTarget
+from advsieve.rank import Rank
+from advsieve.rows import Rows
+from advsieve.training.lesson import Lesson, Recipe
+
+
+@dataclass(frozen=True)
+class StoredDetector:
+    """`target` is there only if the detector reads it, and `fitted` only if the detector learns."""
+
+    blueprint: Blueprint
+    target: StoredTarget | None
+    fitted: Entry | None = None
+
+    @property
+    def weights(self) -> Path | None:
+        return self.fitted.path(WEIGHTS) if self.fitted else None
+
+    @property
+    def histories(self) -> list[History]:
+        return list(self.fitted.read_json(HISTORY)) if self.fitted else []
+
+    def build(self, device: torch.device) -> Detector:
+        design, weights = (self.target.design, self.target.weights) if self.target else (None, None)
+        return assemble(self.blueprint, self.weights, design, weights, device)
+
+    def load(self, device: torch.device) -> Detector:
+        return load_once(self, device, lambda: self.build(device))
+
+
+@dataclass(frozen=True)
+class StoredExamples:
+    clean: Table
+    attacked: Table | None
+    floating: bool
+
+    def open(self) -> Examples:
+        clean = self.clean.column("images", floating=self.floating)
+        labels = torch.from_numpy(self.clean.read("label")["label"])
+        if self.attacked is None:
+            return Examples(clean, labels)
+        success = torch.from_numpy(self.attacked.read("success")["success"])
+        return Examples(clean, labels, self.attacked.column("images"), success)
+
+
+@dataclass
+class StageFitData:
+    """The `FitData` of a job: it holds the fit and validation images, and no way to any others."""
+
+    fit: Examples
+    validation: Examples
+    seed: int
+    training: Training
+    rows_a_shard: int
+    precomputed: int = 0
+
+    def precompute(self, function: Callable[[Tensor], Tensor], rows: Rows) -> Rows:
+        draft, rank = self.training.draft, self.training.rank
+        layout = Layout(len(rows), self.rows_a_shard)
+        shards = layout.shards(f"features-{self.precomputed}")
+        self.precomputed += 1
+
+        def compute(positions: Tensor) -> dict[str, Tensor]:
+            return {"features": function(rows[positions].to(rank.device))}
+
+        write_shards(draft, rank, shards, lambda: compute, "Computing features")
+        rank.barrier()
+        files = draft.files()
+        return Column([files[name] for name in shards], [], layout, "features")
+
+    def train(self, network: nn.Module, lesson: Lesson, recipe: Recipe) -> None:
+        self.training.train(network, lesson, recipe)
+
+
+@dataclass(frozen=True)
+class FittedDetector(Stage):
+    """`precision` is None for a detector that trains no network."""
+
+    detector: StoredDetector
+    fit: StoredExamples
+    validation: StoredExamples
+    seed: int
+    precision: TrainingPrecision | None
+    name: str = field(metadata=UNKEYED)
+
+    kind = "detectors"
+
+    @property
+    def placement(self) -> Placement:
+        return "training" if self.precision else "coordinator"
+
+    def outputs(self) -> list[str]:
+        return [WEIGHTS, HISTORY]
+
+    def run(self, draft: Draft, rank: Rank) -> None:
+        training = Training(draft, rank, self.seed, self.precision, f"Training {self.name}")
+        rows_a_shard = self.fit.clean.layout.rows_a_shard
+        with seeded(self.seed):
+            detector = self.detector.build(rank.device)
+            detector.fit(
+                StageFitData(self.fit.open(), self.validation.open(), self.seed, training, rows_a_shard)
+            )
+        training.store(detector)
+
+
+@dataclass(frozen=True)
+class ScoredImages(ShardedStage):
+    detector: StoredDetector
+    images: Column
+    subject: str = field(metadata=UNKEYED)
+
+    kind = "scores"
+
+    def title(self) -> str:
+        return f"Scoring {self.subject} images"
+
+    @property
+    def placement(self) -> Placement:
+        # A few shards without any network are done before ranks could have started.
+        has_network = self.detector.fitted or self.detector.target
+        return "ranks" if has_network or len(self.images.paths) > 64 else "coordinator"
+
+    @property
+    def layout(self) -> Layout:
+        return self.images.layout
+
+    def producer(self, device: torch.device) -> Producer:
+        detector = self.detector.load(device)
+
+        def score(rows: Tensor) -> dict[str, Tensor]:
+            images = self.images[rows]
+            start = time.perf_counter()
+            scores = detector.score(images)
+            return {
+                "score": scores,
+                "seconds": torch.full_like(scores, (time.perf_counter() - start) / len(rows)),
+            }
+
+        return score

@@ -1,0 +1,142 @@
+"""The target's weights, from a checkpoint, from timm or from training, and its answers on clean images."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from advsieve.models.design import TargetDesign
+from advsieve.models.timm_models import pretrained_weights
+from advsieve.models.tuned import TunedModel
+from advsieve.models.weights import load_weights, read_checkpoint, serialize
+from advsieve.pipeline.entries import Draft, Entry
+from advsieve.pipeline.shards import Layout, Producer, ShardedStage
+from advsieve.pipeline.stage import UNKEYED, Placement, Stage
+from advsieve.pipeline.stages.files import UserFiles
+from advsieve.pipeline.stages.images import Source
+from advsieve.pipeline.stages.learning import HISTORY, WEIGHTS, History, Training, TrainingPrecision, seeded
+from advsieve.pipeline.stages.loaded import load_once
+from advsieve.rank import Rank
+from advsieve.training.classification import Augmentation, Classify
+from advsieve.training.lesson import Lesson, Recipe
+
+
+@dataclass(frozen=True)
+class StoredTarget:
+    design: TargetDesign
+    entry: Entry
+
+    @property
+    def weights(self) -> Path:
+        return self.entry.path(WEIGHTS)
+
+    @property
+    def histories(self) -> list[History]:
+        return list(self.entry.read_json(HISTORY)) if HISTORY in self.entry.checksums else []
+
+    def load(self, device: torch.device) -> TunedModel:
+        return load_once(self, device, lambda: TunedModel(self.design.load(self.weights).to(device)))
+
+
+@dataclass(frozen=True)
+class FitCheck(Stage):
+    """Tries a model on blank images before anything is trained. Cached, as a large one is slow to build."""
+
+    design: TargetDesign
+    channels: int
+    size: int
+    classes: int
+
+    kind = "data"
+
+    def outputs(self) -> list[str]:
+        return []
+
+    def run(self, draft: Draft, rank: Rank) -> None:
+        self.design.check_fit(self.channels, self.size, self.classes)
+
+
+@dataclass(frozen=True)
+class ImportedTarget(Stage):
+    """`origin` is the user's checkpoint, or the name of timm's weights."""
+
+    design: TargetDesign
+    origin: UserFiles | str
+
+    kind = "targets"
+
+    def outputs(self) -> list[str]:
+        return [WEIGHTS]
+
+    def run(self, draft: Draft, rank: Rank) -> None:
+        network = self.design.build().network
+        if isinstance(self.origin, str):
+            load_weights(network, pretrained_weights(self.origin), f"timm's {self.origin}")
+        else:
+            path = self.origin.paths[0]
+            load_weights(network, read_checkpoint(path), f"The checkpoint {path}")
+        draft.write(WEIGHTS, serialize(network.state_dict()))
+
+    def confirm(self) -> None:
+        if isinstance(self.origin, UserFiles):
+            self.origin.confirm()
+
+
+@dataclass(frozen=True)
+class TrainedTarget(Stage):
+    design: TargetDesign
+    source: Source
+    recipe: Recipe
+    augmentation: Augmentation
+    seed: int
+    precision: TrainingPrecision
+    name: str = field(metadata=UNKEYED)
+
+    kind = "targets"
+
+    @property
+    def placement(self) -> Placement:
+        return "training"
+
+    def outputs(self) -> list[str]:
+        return [WEIGHTS, HISTORY]
+
+    def run(self, draft: Draft, rank: Rank) -> None:
+        split = self.source.open()
+        training = Training(draft, rank, self.seed, self.precision, f"Training {self.name}")
+        with seeded(self.seed):
+            target = self.design.build()
+            lesson = Lesson(Classify(self.augmentation), [split.images, split.labels])
+            training.train(target, lesson, self.recipe)
+        training.store(target.network)
+
+    def confirm(self) -> None:
+        self.source.files.confirm()
+
+
+@dataclass(frozen=True)
+class Predictions(ShardedStage):
+    """Whether the target is right on each of all the unseen images."""
+
+    target: StoredTarget
+    source: Source
+    count: int
+
+    kind = "predictions"
+    activity = "Measuring clean accuracy"
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.for_images(self.count, self.source.preprocessing.size)
+
+    def producer(self, device: torch.device) -> Producer:
+        target, split = self.target.load(device), self.source.open()
+
+        def predict(rows: Tensor) -> dict[str, Tensor]:
+            return {"correct": target.logits(split.images[rows]).argmax(1) == split.labels[rows]}
+
+        return predict
+
+    def confirm(self) -> None:
+        self.source.files.confirm()

@@ -1,0 +1,44 @@
+"""What a sweep and its jobs tell each other through files, since they may run on different machines."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from advsieve.pipeline.entries import write_atomically
+
+SWEEP, FAILURE, RESULT = "sweep.json", "failure.json", "result.json"
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, json.dumps(value, indent=1, allow_nan=False).encode())
+
+
+@dataclass(frozen=True)
+class SweepState:
+    """`jobs` holds, for each job, the settings that differ. `threads` is None on other machines."""
+
+    run_id: str
+    jobs: list[dict[str, str]]
+    threads: int | None
+    at_once: int
+    workers_parent: int | None
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_json(folder / SWEEP, asdict(self))
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls(**json.loads((folder / SWEEP).read_bytes()))
+
+    def name(self, number: int) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.jobs[number].items())
+
+    def outcomes(self, folder: Path) -> dict[int, dict[str, Any]]:
+        """Return the results and failures of this sweep's jobs. A reused folder may hold those of others."""
+        paths = [*folder.rglob(RESULT), *folder.rglob(FAILURE)]
+        records = [json.loads(path.read_bytes()) for path in paths]
+        return {
+            record["job"]["number"]: record for record in records if record["job"]["sweep"] == self.run_id
+        }

@@ -1,0 +1,119 @@
+"""A job's figures, as PNG. Layouts are fixed, because fitting one takes longer than drawing it."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator, NullLocator
+from PIL import Image
+from torch import Tensor
+
+from advsieve.data.images import to_pillow
+from advsieve.evaluation.calibration import Scores
+from advsieve.evaluation.curves import roc
+from advsieve.evaluation.measurement import ScoredPart
+from advsieve.pixels import as_float, as_uint8
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+CLEAN, ADVERSARIAL, NEUTRAL = "#0072B2", "#D55E00", "#666666"
+
+
+def png(figure: Figure) -> bytes:
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()  # type: ignore[no-untyped-call]
+    file = io.BytesIO()
+    Image.fromarray(np.asarray(canvas.buffer_rgba())).save(file, "PNG", compress_level=1)  # type: ignore[no-untyped-call]
+    return file.getvalue()
+
+
+def titled(title: str, width: float = 6.4, height: float = 4.2) -> Figure:
+    figure = Figure((width, height), dpi=110)
+    figure.text(0.5, 1 - 0.2 / height, title, ha="center", va="center", size=9, parse_math=False)
+    return figure
+
+
+def chart(title: str, across: str, upward: str) -> tuple[Figure, Axes]:
+    figure = titled(title)
+    axes = figure.add_axes((0.11, 0.12, 0.85, 0.78))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.text(0.535, 0.02, across, ha="center")
+    figure.text(0.015, 0.51, upward, va="center", rotation=90)
+    return figure, axes
+
+
+def roc_figure(title: str, part: ScoredPart, threshold: float) -> bytes:
+    figure, axes = chart(title, "false-positive rate", "detection rate")
+    lowest = min(0.01, 10 ** np.floor(-np.log10(len(part.clean))))
+    decades = [rate for rate in (1e-5, 1e-4, 0.001, 0.01, 0.1, 1) if rate >= lowest]
+    axes.set(xscale="log", xlim=(lowest, 1), ylim=(-0.02, 1.02))
+    axes.set_xticks(decades, [f"{rate * 100:g}%" for rate in decades])
+    axes.set_yticks([0, 0.25, 0.5, 0.75, 1], ["0%", "25%", "50%", "75%", "100%"])
+    axes.xaxis.set_minor_locator(NullLocator())
+    chance = np.geomspace(lowest, 1)
+    axes.plot(chance, chance, ":", color=NEUTRAL, label="chance")
+    if len(part.adversarial):
+        false_positives, detections = roc(part.clean, part.adversarial)
+        axes.plot(np.maximum(false_positives, lowest), detections, color=ADVERSARIAL, label="every threshold")
+        point = max((part.clean > threshold).mean(), lowest), (part.adversarial > threshold).mean()
+        axes.plot(*point, "o", color=CLEAN, label="calibrated threshold", clip_on=False)
+    else:
+        axes.text(0.5, 0.7, "No attack succeeded.", ha="center", transform=axes.transAxes)
+    axes.legend(loc="center left", frameon=False)
+    return png(figure)
+
+
+def histogram_figure(title: str, part: ScoredPart, threshold: float) -> bytes:
+    figure, axes = chart(title, "score", "images")
+    edges = np.histogram_bin_edges(np.concatenate([part.clean, part.adversarial, [threshold]]), 60)
+    for scores, name, colour in (
+        (part.clean, "clean", CLEAN),
+        (part.adversarial, "adversarial", ADVERSARIAL),
+    ):
+        counts = np.histogram(scores, edges)[0]
+        axes.stairs(counts, edges, fill=True, alpha=0.6, color=colour, label=f"{name} ({len(scores)})")
+    axes.axvline(threshold, color=NEUTRAL, linestyle="--", label="threshold")
+    axes.locator_params(nbins=5)
+    axes.set_ymargin(0.15)
+    axes.legend(loc="upper center", ncols=3, framealpha=1, edgecolor="none", borderaxespad=0)
+    return png(figure)
+
+
+def examples_figure(title: str, clean: Tensor, adversarial: Tensor, captions: Sequence[str]) -> bytes:
+    """One column an image: clean, adversarial, and their difference stretched to the full range."""
+    figure = titled(title, 6.4, 4.0)
+    change = as_float(adversarial) - as_float(clean)
+    stretched = 0.5 + change / (2 * change.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12))
+    side = 120
+    rows = {"clean": as_float(clean), "adversarial": as_float(adversarial), "change, stretched": stretched}
+    for row, (name, images) in enumerate(rows.items()):
+        bottom = 288 - row * (side + 4)
+        figure.text(0.035, (bottom + side / 2) / 440, name, va="center", rotation=90, size=8)
+        for column, image in enumerate(images):
+            tile = to_pillow(as_uint8(image)).convert("RGB").resize((side, side), Image.Resampling.NEAREST)
+            figure.figimage(np.asarray(tile), 48 + column * (side + 6), bottom)
+    for column, caption in enumerate(captions):
+        figure.text((108 + column * (side + 6)) / 704, 0.015, caption, ha="center", size=8)
+    return png(figure)
+
+
+def heat_map(
+    title: str, values: Scores, rows: Sequence[str], columns: Sequence[str], names: Sequence[str]
+) -> bytes:
+    """`names` are those of the settings along the rows and along the columns. NaN is unmeasured."""
+    figure = Figure((4 + 0.7 * len(columns), 1.8 + 0.4 * len(rows)), dpi=110, layout="constrained")
+    axes = figure.add_subplot()
+    axes.imshow(values, cmap="cividis", vmin=0, vmax=1, aspect="auto")
+    figure.suptitle(title, size=9, parse_math=False)
+    for axis, labels, name in ((axes.yaxis, rows, names[0]), (axes.xaxis, columns, names[1])):
+        axis.set_major_locator(FixedLocator(range(len(labels))))
+        axis.set_ticklabels(labels, parse_math=False)
+        axis.set_label_text(name, parse_math=False)
+    if max(map(len, columns)) > 8:
+        axes.tick_params("x", labelrotation=30, labelrotation_mode="xtick")
+    for (row, column), value in np.ndenumerate(values):
+        text = "none" if np.isnan(value) else f"{value:.1%}"
+        axes.text(column, row, text, ha="center", va="center", color="white" if value < 0.55 else "black")
+    return png(figure)

@@ -1,0 +1,137 @@
+"""The MLflow store: the user's server, or else SQLite in the work directory."""
+
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, ViewType
+from mlflow.exceptions import MlflowException
+from sqlalchemy import URL
+
+from advsieve.errors import JobError, explain, first_line, require
+from advsieve.workdir import Workdir
+
+LEASE_TAG = "advsieve.lease"
+DATABASE = "mlflow.db"
+
+
+def sqlite_uri(path: Path) -> str:
+    return URL.create("sqlite", database=str(path)).render_as_string()
+
+
+def own_server() -> str | None:
+    return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+@contextmanager
+def store_errors() -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        remedy = "Check MLFLOW_TRACKING_URI" if own_server() else "Check that the disk has space"
+        raise JobError(f"MLflow failed: {first_line(error)} {remedy}, then run the same command.") from error
+
+
+@dataclass(frozen=True)
+class Run:
+    client: MlflowClient
+    id: str
+
+    def log(
+        self,
+        parameters: Mapping[str, Any] | None = None,
+        series: Mapping[str, Mapping[int, float]] | None = None,
+    ) -> None:
+        """`series` gives each metric's value at each step."""
+        now = int(time.time() * 1000)
+        metrics = [
+            Metric(name, value, now, step)
+            for name, steps in (series or {}).items()
+            for step, value in steps.items()
+        ]
+        self.client.log_batch(
+            self.id, metrics, [Param(name, str(value)) for name, value in (parameters or {}).items()]
+        )
+
+    def attach(self, files: Mapping[str, bytes]) -> None:
+        with tempfile.TemporaryDirectory() as staged:
+            for name, content in files.items():
+                Path(staged, name).write_bytes(content)
+            self.client.log_artifacts(self.id, staged)
+
+
+class Store:
+    def __init__(self, workdir: Workdir) -> None:
+        self.workdir = workdir
+        self.uri = own_server() or sqlite_uri(workdir.mlflow / DATABASE)
+        self.lease_prefix = "run-" + hashlib.sha256((own_server() or "").encode()).hexdigest()[:8]
+        with store_errors():
+            if not own_server():
+                self.create_database()
+            self.client = MlflowClient(self.uri)
+
+    def create_database(self) -> None:
+        """MLflow builds its schema in many steps, without a lock. Only a whole one takes the real name."""
+        database = self.workdir.mlflow / DATABASE
+        if database.exists():
+            return
+        with self.workdir.lock("mlflow"):
+            if not database.exists():
+                self.workdir.mlflow.mkdir(exist_ok=True)
+                for leftover in self.workdir.mlflow.glob("partial-*.db*"):
+                    leftover.unlink()
+                partial = database.with_name(f"partial-{os.getpid()}-{time.time_ns()}.db")
+                MlflowClient(sqlite_uri(partial)).search_experiments()
+                partial.rename(database)
+
+    def experiment(self, study: str) -> str:
+        with self.workdir.lock("mlflow"):
+            found = self.client.get_experiment_by_name(study)
+            if found is None:
+                artifacts = None if own_server() else (self.workdir.mlflow / "artifacts").as_uri()
+                return str(self.client.create_experiment(study, artifacts))
+        require(
+            found.lifecycle_stage == "active",
+            f"The study {study} was deleted in MLflow, which keeps its name reserved. Choose another study.",
+        )
+        return str(found.experiment_id)
+
+    @contextmanager
+    def run(self, study: str, name: str, parent: str | None = None) -> Iterator[Run]:
+        """Keep a run open while the block lasts. Should this process be killed, a later one closes it."""
+        with store_errors(), self.workdir.lease(self.lease_prefix) as lease:
+            self.close_abandoned_runs()
+            tags = {LEASE_TAG: lease, "mlflow.source.name": "advsieve"}
+            tags |= {"mlflow.parentRunId": parent} if parent else {}
+            run = Run(
+                self.client, self.client.create_run(self.experiment(study), None, tags, name).info.run_id
+            )
+            try:
+                yield run
+            except BaseException as error:
+                with suppress(Exception):  # On a full disk this fails too, and must not hide the cause.
+                    if isinstance(error, Exception):
+                        self.client.set_tag(run.id, "error", explain(error)[-5000:])
+                    self.client.set_terminated(run.id, "FAILED" if isinstance(error, Exception) else "KILLED")
+                    self.workdir.settle(lease)
+                raise
+            self.client.set_terminated(run.id)
+            self.workdir.settle(lease)
+
+    def close_abandoned_runs(self) -> None:
+        """Mark the runs of processes that have died as killed."""
+        with store_errors(), self.workdir.lock("leases"):
+            dead = [lease for lease, alive in self.workdir.leases(self.lease_prefix).items() if not alive]
+            experiments = self.client.search_experiments(ViewType.ALL) if dead else []
+            for lease in dead:
+                query = f"tags.`{LEASE_TAG}` = '{lease}' and attributes.status = 'RUNNING'"
+                for run in self.client.search_runs([each.experiment_id for each in experiments], query):
+                    self.client.set_terminated(run.info.run_id, "KILLED")
+                self.workdir.settle(lease)

@@ -1,0 +1,103 @@
+"""Tables and messages. Users' text is never read as markup."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from advsieve.workdir import DEFAULT_WORKDIR, Workdir
+
+LABELS = {
+    "clean_accuracy": "clean accuracy",
+    "attack_success_rate": "attack success",
+    "detection_rate": "detection rate",
+    "false_positive_rate": "false-positive rate",
+    "auroc": "AUROC",
+    "evasion_rate": "evasion rate",
+    "balanced_accuracy": "balanced accuracy",
+    "noise_flag_rate": "flagged after random noise",
+    "jpeg_flag_rate": "flagged after JPEG",
+    "resize_flag_rate": "flagged after a resize",
+    "blur_flag_rate": "flagged after blurring",
+    "sharpen_flag_rate": "flagged after sharpening",
+    "gamma_flag_rate": "flagged after a gamma change",
+}
+UNMEASURABLE = "not measurable"
+
+
+def say(message: str) -> None:
+    print(message, flush=True)
+
+
+def warn(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def dashboard_hint(workdir: Workdir) -> str:
+    program = (
+        "advsieve" if shutil.which("advsieve") else os.path.relpath(Path(sys.executable).parent / "advsieve")
+    )
+    place = [] if workdir == Workdir.at(DEFAULT_WORKDIR) else ["--workdir", str(workdir.path)]
+    return f"Dashboard: {shlex.join([program, 'ui', *place])}"
+
+
+def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], labels: int) -> None:
+    """The first `labels` columns are set to the left, and the numbers after them to the right."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, name in enumerate(header):
+        table.add_column(Text(name), justify="left" if position < labels else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    say(f"\n{title}\n")
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+    say("")
+
+
+def figure(name: str, value: float | None) -> str:
+    if value is None:
+        return UNMEASURABLE
+    return f"{value:.3f}" if name == "auroc" else f"{value:.1%}"
+
+
+def interval(name: str, low: float | None, high: float | None) -> str:
+    return "" if low is None else f"{figure(name, low).rstrip('%')}-{figure(name, high).rstrip('%')}"
+
+
+def describe(conditions: Mapping[str, Any]) -> str:
+    eps, source = conditions["effective_eps"], conditions["source_model"]
+    attack = conditions["attack"] + (f" at {eps * 255:.3g}/255" if eps else "")
+    attack += f" from {source}" if source != conditions["model"] else ""
+    return (
+        f"{conditions['detector']} against {attack} on {conditions['dataset']}, {conditions['model']}, "
+        f"pixels={conditions['pixels']}"
+    )
+
+
+def print_result(result: Mapping[str, Any]) -> None:
+    conditions, rows = result["conditions"], []
+    for name, label in LABELS.items():
+        if rate := result["rates"].get(name):
+            count = "" if rate["count"] is None else f"{rate['count']} of {rate['total']}"
+            rows.append(
+                [label, figure(name, rate["value"]), interval(name, rate["low"], rate["high"]), count]
+            )
+    print_table(
+        describe(conditions), [f"{conditions['report_on']} images", "", "95% interval", "count"], rows, 1
+    )
+    say(
+        f"Threshold {result['threshold']:.5g}, for {conditions['fpr'] * 100:g}% false positives, "
+        f"from {result['samples']['calibration']} clean images."
+    )
+    if conditions["fit_attack"]:
+        say(f"The detector was fitted on {conditions['fit_attack']} against {conditions['fit_model']}.")
+    say("The attack " + ("knew" if conditions["attack_knew_detector"] else "did not know") + " the detector.")
+    if result["above_chance"] is False:
+        say("Detection is not above chance.")

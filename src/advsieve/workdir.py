@@ -1,0 +1,66 @@
+"""The one folder that advsieve writes to, and the leases that show who is at work in it."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+DEFAULT_WORKDIR = "advsieve-work"
+
+
+@dataclass(frozen=True)
+class Workdir:
+    """All locks are the operating system's, so they end with their process, however that ends."""
+
+    path: Path
+
+    @classmethod
+    def at(cls, place: object) -> "Workdir":
+        return cls(Path(str(place)).expanduser().absolute())
+
+    @property
+    def cache(self) -> Path:
+        return self.path / "cache"
+
+    @property
+    def mlflow(self) -> Path:
+        return self.path / "mlflow"
+
+    @property
+    def locks(self) -> Path:
+        return self.path / "locks"
+
+    def lock(self, name: str) -> BaseFileLock:
+        self.locks.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.locks / f"{name}.lock")
+
+    @contextmanager
+    def lease(self, prefix: str) -> Iterator[str]:
+        """Show that this process is at work. The lease is left to be found dead unless `settle` is called."""
+        name = f"{prefix}-{uuid.uuid4().hex}"
+        held = self.lock(name)
+        with self.lock("leases"):
+            held.acquire()
+            (self.locks / f"{name}.lease").touch()
+        try:
+            yield name
+        finally:
+            held.release()
+
+    def settle(self, lease: str) -> None:
+        for suffix in ("lease", "lock"):
+            (self.locks / f"{lease}.{suffix}").unlink(missing_ok=True)
+
+    def leases(self, prefix: str = "") -> dict[str, bool]:
+        """Return whether the holder of each lease is alive."""
+        return {path.stem: self.is_locked(path.stem) for path in self.locks.glob(f"{prefix}*.lease")}
+
+    def is_locked(self, name: str) -> bool:
+        try:
+            with self.lock(name).acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
