@@ -1,5 +1,5 @@
 _target_: advsieve.attacks.UAP
-eps: 10/255  # the paper's budget for photos; MNIST needs about 0.3
+eps: ${dataset.suggested.uap_eps}
 steps: 300
 batch: 32
 passes: 20  # the most passes over the fit images

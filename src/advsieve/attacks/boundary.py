@@ -14,6 +14,10 @@ TINY = 1e-30
 BISECTIONS = 11
 STRAGGLER_PUSH = 100
 """How many round-off allowances further past the boundary each later step aims."""
+LONGEST_RETREAT = 0.1
+"""The share of a change over which the boundary's tangent is trusted."""
+OUT_OF_REACH = 2
+"""After the first step, the leading rival is followed alone if the next has this many times its gap."""
 
 
 def squared_norm(images: Tensor) -> Tensor:
@@ -77,38 +81,61 @@ class BoundaryWalk:
             )
         return snap(positions, self.pixels)
 
-    def nearest_boundary(self, point: Tensor, logits: Tensor, goal: Goal) -> tuple[Tensor, Tensor]:
+    def nearest_boundary(
+        self, point: Tensor, logits: Tensor, goal: Goal, rivals: int = 1
+    ) -> tuple[Tensor, Tensor]:
         """Return the normal of the nearest linearised boundary, and the logits still to gain along it."""
-        leads = goal.leads(logits, self.rivals)
-        gaps = self.margin + 2 * allowance(logits)[:, None] - leads.detach()
+        gaps = self._gaps(logits, goal, rivals)
         normals = torch.stack(
-            [torch.autograd.grad(lead.sum(), point, retain_graph=True)[0].contiguous() for lead in leads.T],
-            dim=1,
+            [torch.autograd.grad(-gap.sum(), point, retain_graph=True)[0] for gap in gaps.T], dim=1
         )
-        normals = movable(normals, point.detach()[:, None])
+        normals, gaps = movable(normals, point.detach()[:, None]), gaps.detach()
         nearest = (gaps / normals.flatten(2).norm(dim=2).clamp(min=TINY)).argmin(1)
         rows = torch.arange(len(point), device=point.device)
         return normals[rows, nearest], gaps[rows, nearest]
 
+    def retreat(self, model: TunedModel, positions: Tensor, origins: Tensor, goal: Goal) -> Tensor:
+        """Move points that are past the boundary straight back towards `origins`, to where it should be."""
+        normal, gap = self.nearest_boundary(*self._evaluate(model, positions), goal)
+        change = positions - origins
+        slope = (normal * change).flatten(1).sum(1)
+        share = torch.where(slope > TINY, -gap / slope, 0).clamp_(0, LONGEST_RETREAT)
+        return positions - change * per_image(share)
+
+    def _gaps(self, logits: Tensor, goal: Goal, rivals: int) -> Tensor:
+        return self.margin + 2 * allowance(logits)[:, None] - goal.leads(logits, rivals)
+
+    def _rivals_needed(self, logits: Tensor, goal: Goal, step: int) -> Tensor:
+        """Return how many backward passes each image's step takes: none once it is past the boundary."""
+        gaps = self._gaps(logits, goal, self.rivals)
+        needed = torch.full_like(goal.classes, gaps.shape[1])
+        if step and gaps.shape[1] > 1:
+            needed.masked_fill_(gaps[:, 1] > OUT_OF_REACH * gaps[:, 0], 1)
+        return needed * (goal.margin(logits) < self.margin + allowance(logits))
+
     def _step(self, model: TunedModel, positions: Tensor, goal: Goal, rows: Tensor, step: int) -> Tensor:
         """Move those of `rows` that are not yet past the boundary, and return them."""
         point, logits = self._evaluate(model, positions[rows])
-        short = (goal[rows].margin(logits.detach()) < self.margin + allowance(logits)).nonzero()[:, 0]
-        if not len(short):
-            return short
-        if (len(rows) - len(short)) * self.rivals > len(short):
-            # Another forward pass costs less than taking the finished images through the backward ones.
-            rows, short = rows[short], torch.arange(len(short), device=rows.device)
-            point, logits = self._evaluate(model, positions[rows])
-        normal, gap = self.nearest_boundary(point, logits, goal[rows])
-        # A ReLU network bends away from its tangent, so stragglers aim further and further past it.
-        aim = gap * (1 + self.overshoot) + STRAGGLER_PUSH * step * allowance(logits)
-        if step == 0:
-            aim *= self.first_share
-        rows, normal, aim = rows[short], normal[short], aim[short]
-        move = normal * per_image(step_length(positions[rows], normal, aim, self.pixels))
-        positions[rows] = (positions[rows] + move).clamp_(0, 1)
-        return rows
+        needed = self._rivals_needed(logits.detach(), goal[rows], step).cpu()
+        for rivals in set(needed.tolist()) - {0}:
+            among = (needed == rivals).nonzero()[:, 0].to(rows.device)
+            group = rows[among]
+            if len(group) * (1 + rivals) < len(rows) * rivals:
+                # Another forward pass costs less than taking the other images through the backward ones.
+                normal, gap = self.nearest_boundary(
+                    *self._evaluate(model, positions[group]), goal[group], rivals
+                )
+            else:
+                normal, gap = (
+                    part[among] for part in self.nearest_boundary(point, logits, goal[rows], rivals)
+                )
+            # A ReLU network bends away from its tangent, so stragglers aim further and further past it.
+            aim = gap * (1 + self.overshoot) + STRAGGLER_PUSH * step * allowance(logits[among])
+            if step == 0:
+                aim *= self.first_share
+            move = normal * per_image(step_length(positions[group], normal, aim, self.pixels))
+            positions[group] = (positions[group] + move).clamp_(0, 1)
+        return rows[needed.nonzero()[:, 0]]
 
     def _evaluate(self, model: TunedModel, positions: Tensor) -> tuple[Tensor, Tensor]:
         point = snap(positions, self.pixels).detach().requires_grad_()

@@ -89,9 +89,12 @@ class CarliniWagner(TargetableAttack):
         search = self._warm_search if self.search == "warm" else self._restart_search
         search(descent, (gap > 0).nonzero()[:, 0], c, length * squared_norm(normal).sqrt())
 
-        # Points that only just fooled the bfloat16 network get the last nudge that float32 needs.
         found = descent.best_distance.isfinite()
-        descent.best[found] = walk(model, descent.best[found], goal[found])
+        best = descent.best[found]
+        if self.pixels == "float" and len(best):
+            best = walk.retreat(model, best, images[found], goal[found])
+        # Points that only just fooled the bfloat16 network get the last nudge that float32 needs.
+        descent.best[found] = walk(model, best, goal[found])
         return descent.best
 
     def _rate(self, descent: Descent, size: Tensor) -> Tensor:

@@ -34,7 +34,8 @@ class Descent:
 
     def restart(self) -> None:
         """Go back to the clean images with a fresh optimiser."""
-        self.variables = ((2 * self.images - 1) * self.tanh_scale).atanh()
+        # In float64, because `atanh` rounds a tensor's last few values differently from the rest.
+        self.variables = ((2 * self.images - 1) * self.tanh_scale).double().atanh().float()
         self.mean = torch.zeros_like(self.images)
         self.square = torch.zeros_like(self.images)
         self.steps_taken = 0
@@ -75,7 +76,8 @@ class Descent:
     def _adam(self, gradient: Tensor, mean: Tensor, square: Tensor) -> Tensor:
         self.steps_taken += 1
         first, second = self.betas
-        mean.lerp_(gradient, 1 - first)
-        square.lerp_(gradient.square(), 1 - second)
+        # Not `lerp_`: it rounds a tensor's last few values differently, so a batch would sway its images.
+        mean.mul_(first).add_(gradient * (1 - first))
+        square.mul_(second).add_(gradient.square().mul_(1 - second))
         spread = (square / (1 - second**self.steps_taken)).sqrt_().add_(1e-12)
         return (mean / (1 - first**self.steps_taken)).div_(spread)

@@ -111,6 +111,7 @@ class UAP(Attack):
     def _loss(self, model: TunedModel, images: Tensor, labels: Tensor, change: Tensor) -> Tensor:
         check_images(images)
         rounded = change + (self._whole(change) - change).detach()
-        logits = model((as_float(images.to(model.device)) + rounded).clamp(0, 1), self.precision)
+        clean = as_float(images.detach().to(model.device))
+        logits = model((clean + rounded).clamp(0, 1), self.precision)
         losses = functional.cross_entropy(logits, labels.to(model.device, torch.long), reduction="none")
         return -losses.clamp(max=self.loss_cap).sum()

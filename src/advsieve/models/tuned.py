@@ -10,17 +10,17 @@ from torch import Tensor, nn
 
 from advsieve.errors import InputError, require
 from advsieve.models.variants import (
+    ROW_MULTIPLE,
     Network,
     Precision,
     bfloat16_pays,
     fastest_faithful,
     frozen_copy,
+    needs_padding,
+    pad_rows,
     response,
 )
 from advsieve.pixels import as_float, check_layout
-
-ROW_MULTIPLE = 4
-"""Batches are padded to a multiple of this. Stray rows take other kernels, which round differently."""
 
 
 def batch_size(images: Tensor, device: torch.device | None = None) -> int:
@@ -43,15 +43,25 @@ def isolated(device: torch.device) -> Iterator[None]:
         yield
 
 
-def run_padded(network: Network, images: Tensor) -> Tensor:
-    """Run `network` on a padded copy of `images`, which also shields them from in-place preprocessing."""
-    padding = images.new_full((-len(images) % ROW_MULTIPLE if len(images) else 1, *images.shape[1:]), 0.5)
-    logits = network(torch.cat([images.contiguous(), padding]))
-    require(
-        isinstance(logits, Tensor) and logits.ndim == 2 and len(logits) == len(images) + len(padding),
-        "The model must return one tensor of logits, N x classes. Wrap it in a module that does.",
-    )
-    return logits[: len(images)]
+@dataclass(frozen=True)
+class Runner:
+    """Runs `network` on a copy of a batch, which shields it from in-place preprocessing."""
+
+    network: Network
+    pads_short_batches: bool = True
+
+    def __call__(self, images: Tensor) -> Tensor:
+        as_it_is = 0 < len(images) < ROW_MULTIPLE and not self.pads_short_batches
+        batch = images.clone(memory_format=torch.contiguous_format) if as_it_is else pad_rows(images)
+        if batch.requires_grad:
+            # A channels-last gradient would break callers that `.view` it, as torchattacks does.
+            batch.register_hook(lambda gradient: gradient.contiguous())
+        logits = self.network(batch)
+        require(
+            isinstance(logits, Tensor) and logits.ndim == 2 and len(logits) == len(batch),
+            "The model must return one tensor of logits, N x classes. Wrap it in a module that does.",
+        )
+        return logits[: len(images)]
 
 
 @dataclass
@@ -62,7 +72,7 @@ class Probe:
     logits: Tensor
     expected: tuple[Tensor, Tensor] | None = None
     differentiable: bool = False
-    networks: dict[bool, Network] = field(default_factory=dict)
+    runners: dict[bool, Runner] = field(default_factory=dict)
 
 
 class TunedModel:
@@ -85,14 +95,14 @@ class TunedModel:
         if images.requires_grad:
             self._check_gradient(images)
         bfloat16 = precision == "bfloat16" or (precision == "auto" and self._bfloat16_pays)
-        return run_padded(self._network(self.probe(images), bfloat16), images)
+        return self._runner(self.probe(images), bfloat16)(images)
 
     def logits(self, images: Tensor) -> Tensor:
         """Return the unchanged float32 model's logits for any number of images, on their device."""
         check_layout(images)
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
             parts = images.split(batch_size(images, self.device))
-            logits = [run_padded(self.module, as_float(part.to(self.device))) for part in parts]
+            logits = [Runner(self.module)(as_float(part.to(self.device))) for part in parts]
             return torch.cat(logits).to(images.device)
 
     def probe(self, images: Tensor) -> Probe:
@@ -136,14 +146,19 @@ class TunedModel:
             "NumPy step from its forward pass, or use an attack that needs none, such as Square.",
         )
 
-    def _network(self, probe: Probe, bfloat16: bool) -> Network:
-        if bfloat16 not in probe.networks:
+    def _runner(self, probe: Probe, bfloat16: bool) -> Runner:
+        if bfloat16 not in probe.runners:
             with isolated(self.device):
-                variant = fastest_faithful(
-                    self.module, probe.images, self._expected(probe), bfloat16=bfloat16
-                )
-            probe.networks[bfloat16] = variant or (self._network(probe, False) if bfloat16 else self.module)
-        return probe.networks[bfloat16]
+                probe.runners[bfloat16] = self._build_runner(probe, bfloat16)
+        return probe.runners[bfloat16]
+
+    def _build_runner(self, probe: Probe, bfloat16: bool) -> Runner:
+        variant = fastest_faithful(self.module, probe.images, self._expected(probe), bfloat16=bfloat16)
+        if variant is None:
+            return self._runner(probe, False) if bfloat16 else Runner(self.module)
+        # Only for large images does padding cost enough to be worth testing whether it can go.
+        large = batch_size(probe.images) <= 2 * ROW_MULTIPLE
+        return Runner(variant, pads_short_batches=not large or needs_padding(variant, probe.images))
 
 
 def tune(model: nn.Module | TunedModel) -> TunedModel:

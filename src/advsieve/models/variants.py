@@ -6,13 +6,15 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from advsieve.errors import InputError
 from advsieve.models.folding import fold_batch_norm
 
 Precision = Literal["auto", "float32", "bfloat16"]
 Network = Callable[[Tensor], Tensor]
+
+ROW_MULTIPLE = 4
+"""Batches are padded to a multiple of this. Stray rows take other kernels, which round differently."""
 
 
 def frozen_copy(model: nn.Module) -> nn.Module:
@@ -46,25 +48,43 @@ def bfloat16_pays(model: nn.Module, device: torch.device) -> bool:
     )
 
 
-class Float32Linear(nn.Linear):
-    """The last layer under mixed precision: bfloat16 would round a logit of 10 to steps of 0.06."""
+def pad_rows(rows: Tensor) -> Tensor:
+    """Return a copy of `rows` with mid-grey ones added, up to a multiple of `ROW_MULTIPLE`."""
+    padding = rows.new_full((-len(rows) % ROW_MULTIPLE if len(rows) else 1, *rows.shape[1:]), 0.5)
+    return torch.cat([rows.contiguous(), padding])
+
+
+class Stem(nn.Conv2d):
+    """The first layer under mixed precision: bfloat16 would round away changes of under a grey level."""
 
     def forward(self, input: Tensor) -> Tensor:
         with torch.autocast(input.device.type, enabled=False):
-            return functional.linear(input.float(), self.weight, self.bias)
+            return super().forward(input.float()).bfloat16()
+
+
+class Head(nn.Linear):
+    """The last layer, on padded rows and in float32: bfloat16 would round a logit of 10 to steps of 0.06."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            if input.ndim == 1:
+                return super().forward(input.float())
+            return super().forward(pad_rows(input.float()))[: len(input)]
 
 
 def build_variant(model: nn.Module, *, channels_last: bool, bfloat16: bool) -> Network:
     """Return a copy of `model` with batch norm folded, in the given layout and precision."""
     network = fold_batch_norm(frozen_copy(model))
     layout = torch.channels_last if channels_last else torch.contiguous_format
-    for layer in network.modules():
-        if type(layer) is nn.Conv2d:
-            # Cast once here: autocast would cast frozen weights again on every call.
-            layer.to(dtype=torch.bfloat16 if bfloat16 else None, memory_format=layout)  # type: ignore[call-overload]
-    if bfloat16:
-        for head in [layer for layer in network.modules() if type(layer) is nn.Linear][-1:]:
-            head.__class__ = Float32Linear
+    convolutions = [layer for layer in network.modules() if type(layer) is nn.Conv2d]
+    for layer in convolutions:
+        layer.to(memory_format=layout)  # type: ignore[call-overload]
+        if bfloat16 and layer is convolutions[0]:
+            layer.__class__ = Stem
+        elif bfloat16:
+            layer.bfloat16()  # Autocast would cast frozen weights again on every call.
+    for head in [layer for layer in network.modules() if type(layer) is nn.Linear][-1:]:
+        head.__class__ = Head
 
     def run(images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, torch.bfloat16, enabled=bfloat16):
@@ -89,6 +109,17 @@ def response(network: Network, images: Tensor) -> tuple[Tensor, Tensor]:
 def agrees(found: Tensor, expected: Tensor, tolerance: float) -> bool:
     """Say whether the error is within `tolerance` of the size of `expected`."""
     return bool((found - expected).norm() <= tolerance * expected.norm())
+
+
+def needs_padding(network: Network, probe: Tensor) -> bool:
+    """Say whether any batch shorter than `ROW_MULTIPLE` changes a bit of the `response`."""
+    images = pad_rows(probe)
+    whole = response(network, images)
+    return not all(
+        torch.equal(found, expected[:count])
+        for count in range(1, ROW_MULTIPLE)
+        for found, expected in zip(response(network, images[:count]), whole, strict=True)
+    )
 
 
 def fastest_faithful(
