@@ -8,7 +8,7 @@ CHECKPOINT ?= $(REFERENCE)/weights/cifar10-resnet20.safetensors
 IMAGENET ?= $(REFERENCE)/imagenet-500
 BENCHMARKS ?= features attacks pipeline
 
-.PHONY: run test lint bench ui install
+.PHONY: run test lint bench resilience ui install
 
 run: $(INSTALLED)
 	@$(BIN)/advsieve run -m experiment=quickstart
@@ -29,6 +29,9 @@ bench: $(INSTALLED) .peers/installed $(DATA_ROOT)/cifar10/test.npz
 	  PYTHONPATH=.peers $(BIN)/python -m benchmarks.$$name \
 	    --data-root $(DATA_ROOT) --checkpoint $(CHECKPOINT) --imagenet $(IMAGENET) || exit 1; \
 	done
+
+resilience: $(INSTALLED)
+	$(BIN)/python -m benchmarks.resilience
 
 install: $(INSTALLED)
 

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv
 
-from advsieve.evaluation.calibration import Scores, calibrate, count_above, threshold_rank
+from advsieve.evaluation.calibration import Scores, calibrate, count_above
 
 TAIL = 0.025
 RESAMPLES = 4000
+TAIL_SCORES = 10
 
 
 @dataclass(frozen=True)
@@ -56,15 +57,27 @@ def bounded(value: float, lows: Scores, highs: Scores, count: int, total: int) -
     return Rate(value, min(low, value), max(high, value), count, total)
 
 
+def resampled_thresholds(calibration: Scores, fpr: float) -> Scores:
+    """Draw the thresholds that other calibration images might have given.
+
+    How many of n clean scores lie under the true threshold is binomial, so each draw picks a gap between
+    neighbouring scores. A small sample often lies wholly under it, so the last gap is an exponential tail
+    that continues the spacing of the highest scores.
+    """
+    generator, ordered = np.random.default_rng(0), np.sort(calibration)
+    places = generator.binomial(len(ordered), 1 - fpr, RESAMPLES) + generator.random(RESAMPLES)
+    top = ordered[-TAIL_SCORES:]
+    scale = (top - top[0]).sum() / max(1, len(top) - 1)
+    beyond = -scale * np.log1p(-np.maximum(places - len(ordered), 0))
+    return np.asarray(np.interp(places, np.arange(1, len(ordered) + 1), ordered) + beyond)
+
+
 class Threshold:
-    """A calibrated threshold, with the others that resampled calibration images would have given."""
+    """A calibrated threshold, and its noise."""
 
     def __init__(self, calibration: Scores, fpr: float) -> None:
         self.value = calibrate(calibration, fpr)
-        size, rank = len(calibration), threshold_rank(len(calibration), fpr)
-        # The rank-th smallest of n uniform draws is a beta variable, so no resample has to be sorted.
-        quantiles = np.random.default_rng(0).beta(rank, size - rank + 1, RESAMPLES)
-        self.resampled = np.sort(calibration)[np.minimum(quantiles * size, size - 1).astype(int)]
+        self.resampled = resampled_thresholds(calibration, fpr)
 
     def flagged(self, scores: Scores) -> Rate:
         return self.rate(

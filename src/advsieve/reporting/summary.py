@@ -69,6 +69,7 @@ def pool_seeds(jobs: Sequence[tuple[Mapping[str, str], Result | None]]) -> list[
 def shared_conditions(groups: Sequence[Group]) -> str:
     names = ("dataset", "model", "attack", "detector", "pixels", "fpr")
     found = {name: {group.condition(name) for group in groups if group.results} for name in names}
+    found = {name: values for name, values in found.items() if name not in groups[0].settings}
     same = [f"{name}={values.pop()}" for name, values in found.items() if len(values) == 1]
     on_validation = all(group.condition("report_on") == "validation" for group in groups if group.results)
     return " ".join(same + ["report_on=validation"] * (bool(same) and on_validation))

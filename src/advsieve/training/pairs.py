@@ -19,7 +19,7 @@ def separate_twins(
     network: nn.Module, columns: Sequence[Tensor], draws: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """Twins share a batch and a symmetry, so the perturbation is all that differs between the classes."""
-    features = torch.cat(list(columns)).float()
+    features = torch.cat([column.float() for column in columns])
     if draws is not None:
         features = random_symmetry(features, draws.repeat(2, 1))
     clean, adversarial = network(features.contiguous(memory_format=torch.channels_last)).float().view(2, -1)

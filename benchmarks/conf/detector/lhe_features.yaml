@@ -1,0 +1,3 @@
+_target_: benchmarks.lhe_features.LHEFeatures
+window: 5
+cutoff: 8

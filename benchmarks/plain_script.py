@@ -1,0 +1,70 @@
+"""The peer of a cold sweep: the papers' attacks from torchattacks, and both features from scikit-image.
+
+It crafts each attack once and scores only the clean and adversarial images: no controls, calibration,
+clean accuracy, figures or tracking. It prints each attack's success rate and median L2 as JSON.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+import torchattacks
+from safetensors.torch import load_file
+from skimage import filters, measure
+
+from advsieve.data import CIFAR10
+from advsieve.models.resnet20 import ResNet20
+from advsieve.models.target import Target
+from benchmarks.common import cifar10_test
+
+EPS, BATCH = 8 / 255, 64
+
+
+def features(images):
+    for image in images.numpy():
+        entropy = measure.shannon_entropy(image)
+        differences = [
+            entropy - measure.shannon_entropy(np.round(image * (2**bits - 1))) for bits in (5, 6, 7)
+        ]
+        levels = np.round(image * 255).astype(np.uint8)
+        equalized = np.stack([filters.rank.equalize(channel, np.ones((5, 5))) for channel in levels])
+        yield differences, filters.butterworth(equalized / 255, 8 / 32, channel_axis=0)
+
+
+def main(data_root, checkpoint, indices):
+    network = ResNet20()
+    network.load_state_dict(load_file(checkpoint))
+    model = Target(network, CIFAR10.mean, CIFAR10.std).eval()
+    images, labels = (
+        column[json.loads(Path(indices).read_text())] for column in cifar10_test(Path(data_root))
+    )
+    images = images / 255
+
+    @torch.no_grad()
+    def predict(batch):
+        return torch.cat([model(part).argmax(1) for part in batch.split(BATCH)])
+
+    attacks = {
+        "fgsm": torchattacks.FGSM(model, EPS),
+        "bim": torchattacks.BIM(model, EPS, EPS / 10, 10),
+        "mim": torchattacks.MIFGSM(model, EPS, EPS / 10, 10),
+        "pgd": torchattacks.PGD(model, EPS, EPS / 4, 10),
+        "deepfool": torchattacks.DeepFool(model),
+        "cw": torchattacks.CW(model),
+    }
+    list(features(images))
+    correct = predict(images) == labels
+    images, labels, report = images[correct], labels[correct], {}
+    for name, attack in attacks.items():
+        crafted = torch.cat(list(map(attack, images.split(BATCH), labels.split(BATCH)))).detach()
+        success = predict(crafted) != labels
+        list(features(crafted[success]))
+        sizes = (crafted - images)[success].flatten(1).norm(dim=1)
+        report[name] = [success.float().mean().item(), sizes.median().item()]
+    print(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

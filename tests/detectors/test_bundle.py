@@ -1,0 +1,55 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from advsieve import load_detector
+from advsieve.blueprint import Blueprint
+from advsieve.bundle import Description, write_bundle
+from advsieve.data.images import Preprocessing
+from advsieve.errors import InputError
+
+
+def export(folder, target="advsieve.detectors.EBD"):
+    description = Description(
+        Blueprint(target, {"bit_depth": 6}), None, Preprocessing(1, 8, 8), 0.5, 0.025, {}
+    )
+    write_bundle(folder, description, None, None)
+    return folder
+
+
+def test_scoring_imports_neither_lightning_nor_mlflow(tmp_path):
+    code = (
+        "import sys, torch, advsieve;"
+        f"advsieve.load_detector({str(export(tmp_path))!r}).flag(torch.rand(1, 1, 8, 8));"
+        "assert not {'mlflow', 'pytorch_lightning', 'hydra'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_foreign_class_is_not_imported_unless_allowed(tmp_path):
+    with pytest.raises(InputError, match=r"allow=\['lab.Other'\]"):
+        load_detector(export(tmp_path, "lab.Other"))
+
+
+@pytest.mark.parametrize(("key", "value", "words"), [("format", 2, "Upgrade"), ("sha256", "0", "damaged")])
+def test_a_newer_or_damaged_bundle_is_refused(tmp_path, key, value, words):
+    manifest = export(tmp_path) / "bundle.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {key: value}))
+    with pytest.raises(InputError, match=words):
+        load_detector(tmp_path)
+
+
+def test_images_of_another_size_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"\(1, 8, 8\)"):
+        load_detector(export(tmp_path)).score(torch.zeros(1, 1, 9, 9))
+
+
+def test_an_export_replaces_a_bundle_and_nothing_else(tmp_path):
+    export(export(tmp_path))
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="not a bundle"):
+        export(tmp_path)
+    assert (tmp_path / "notes.txt").read_text() == "mine"

@@ -1,0 +1,56 @@
+import json
+from collections import Counter
+
+import pandas as pd
+import pytest
+
+
+def test_a_sweep_is_one_parent_with_named_jobs_and_pools_seeds(bench, capsys):
+    assert bench.status("-m", "attack.eps=0.2,0.3", "bit_depth=2,6", "seed=0,1", "study=[b]x[/b]") == 0
+    parent, *jobs = bench.runs()
+    assert {job.data.tags["mlflow.parentRunId"] for job in jobs} == {parent.info.run_id}
+    assert {run.info.status for run in bench.runs()} == {"FINISHED"}
+    assert bench.client().get_experiment(parent.info.experiment_id).name == "[b]x[/b]"
+    assert jobs[3].info.run_name == "attack.eps=0.2 bit_depth=6 seed=1"
+    assert [jobs[3].data.params[name] for name in ("eps", "bit_depth", "seed")] == ["0.2", "6", "1"]
+    assert {file.path for file in bench.client().list_artifacts(parent.info.run_id)} == {
+        "summary.csv",
+        "heat_map.png",
+    }
+
+    results = [bench.result(job) for job in range(8)]
+    computed = sum((Counter(result["job"]["computed"]) for result in results), Counter())
+    assert (computed["targets"], computed["examples"]) == (1, 4)
+    rates = pd.DataFrame([result["conditions"] | {"rate": result["detection_rate"]} for result in results])
+    expected = rates.groupby(["eps", "bit_depth"])["rate"]
+    summary = pd.read_csv(bench.folder() / "summary.csv")
+    assert summary["detection_rate"].tolist() == pytest.approx(expected.mean().tolist())
+    assert summary["detection_rate_std"].tolist() == pytest.approx(expected.std().tolist())
+    worst = expected.mean().groupby("bit_depth").min()[6]
+    assert f"{worst:.1%}" in capsys.readouterr().out.partition("over the attacks")[2]
+
+
+def test_a_failing_job_does_not_stop_the_others(bench, capsys):
+    assert bench.status("-m", "attack=harmless", "attack.crashes=true,false", "bit_depth=9,6") == 1
+    assert [run.info.status for run in bench.runs()] == ["FAILED", "FAILED", "FAILED", "FAILED", "FINISHED"]
+    assert pd.read_csv(bench.folder() / "summary.csv")["failed"].tolist() == [1, 1, 1, 0]
+    assert "ZeroDivisionError" in json.loads((bench.folder() / "1" / "failure.json").read_text())["error"]
+    assert "bit_depth=9" in bench.runs()[1].data.tags["error"]
+    assert "3 of 4 jobs failed" in capsys.readouterr().err
+
+
+def test_each_job_of_a_sweep_exports_its_own_bundle(bench, tmp_path):
+    assert bench.status("-m", "bit_depth=2,6", f"export={tmp_path}") == 0
+    bundles = [json.loads((tmp_path / str(job) / "bundle.json").read_text())["description"] for job in (0, 1)]
+    assert [bundle["threshold"] for bundle in bundles] == [bench.result(job)["threshold"] for job in (0, 1)]
+
+
+@pytest.mark.parametrize("launcher", [("joblib", "hydra.launcher.n_jobs=3"), ("submitit_local",)])
+def test_parallel_jobs_on_a_cold_store_compute_each_stage_once(new_bench, reference, launcher):
+    bench = new_bench(cold=True)
+    output = bench.complete("-m", "bit_depth=4,5,6", f"hydra/launcher={launcher[0]}", *launcher[1:])
+    assert "3 at a time" in output
+    assert sum(images for _, images in bench.work("training")) == 4 * 512
+    assert sum(images for _, images in bench.work("attacking")) == reference.scores()["attacked"].sum()
+    assert [run.info.status for run in bench.runs()] == ["FINISHED"] * 4
+    assert bench.result(2)["rates"] == reference.result()["rates"]

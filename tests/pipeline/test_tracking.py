@@ -1,0 +1,67 @@
+import json
+import signal
+import socket
+import subprocess
+import sys
+import urllib.request
+
+import pandas as pd
+import pytest
+import yaml
+from PIL import Image
+
+
+def test_a_run_can_be_found_by_its_settings_and_holds_its_figures(reference, tmp_path):
+    wanted = {"dataset": "mnist", "model": "watched", "attack": "watched", "eps": "0.3", "detector": "ebd"}
+    wanted |= {"bit_depth": "6", "pixels": "uint8", "seed": "0", "attack.steps": "5"}
+    (run,) = reference.runs(" and ".join(f"params.`{name}` = '{value}'" for name, value in wanted.items()))
+    client, result = reference.client(), reference.result()
+    for name in ("clean_accuracy", "threshold", "detection_rate", "false_positive_rate", "auroc"):
+        assert run.data.metrics[name] == result[name]
+    assert run.data.metrics["detection_rate_at_fpr_2.5"] == result["detection_rate"]
+
+    client.download_artifacts(run.info.run_id, "", tmp_path)
+    assert json.loads((tmp_path / "result.json").read_text()) == result
+    assert yaml.safe_load((tmp_path / "config.yaml").read_text())["detector"]["bit_depth"] == 6
+    assert "torch" in json.loads((tmp_path / "versions.json").read_text())
+    for name in ("roc", "histogram", "examples"):
+        assert len(Image.open(tmp_path / f"{name}.png").getcolors(2**24)) > 20
+
+    sweep = pd.read_csv(tmp_path / "fpr_sweep.csv")
+    at_default = sweep[sweep["calibrated_fpr"] <= 0.025].iloc[-1]
+    assert at_default["detection_rate"] == pytest.approx(result["detection_rate"])
+    charted = {
+        point.step: point.value
+        for point in client.get_metric_history(run.info.run_id, "fpr_sweep/detection_rate")
+    }
+    assert charted[round(at_default["calibrated_fpr"] * 10_000)] == result["detection_rate"]
+
+
+def test_the_dashboard_serves_the_runs_and_a_job_can_log_to_it(new_bench, reference, monkeypatch):
+    host, guest = new_bench(), new_bench(like=reference, cold=True)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "advsieve", "ui", "--port", str(port), "--workdir", host.workdir]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as dashboard:
+        try:
+            assert f"http://127.0.0.1:{port}" in dashboard.stdout.readline()
+            monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+            assert b"MLflow" in urllib.request.urlopen(f"http://127.0.0.1:{port}", timeout=60).read()
+            with monkeypatch.context() as patch:
+                patch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
+                result = guest.run()
+        finally:
+            dashboard.send_signal(signal.SIGINT)
+    (run,) = host.runs()
+    assert run.data.metrics["auroc"] == result["auroc"]
+    assert not (guest.workdir / "mlflow").exists()
+    with socket.socket() as client:
+        assert client.connect_ex(("127.0.0.1", port)) != 0
+
+
+def test_a_work_directory_may_have_any_name(new_bench, reference):
+    bench = new_bench(like=reference, cold=True)
+    bench.workdir = bench.workdir.rename(bench.workdir.with_name("naïve 100%25 (#1)?"))
+    bench.run()
+    assert len(list(bench.workdir.glob("mlflow/artifacts/*/artifacts/roc.png"))) == len(bench.runs()) == 1
+    assert {path.name for path in bench.workdir.parent.iterdir()} == {bench.workdir.name, "notes"}
