@@ -2,8 +2,8 @@ _target_: advsieve.attacks.CarliniWagner
 target: least_likely
 margin: 0.0  # how far past the boundary to push, in logits
 search: warm
-searches: 6
-steps: 5  # for each value of c
+searches: 7
+steps: 4  # for each value of c
 initial_c: null  # estimated for each image
 learning_rate: null  # estimated for each image
 tanh_scale: 0.5

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from advsieve.attacks.base import TargetableAttack
 from advsieve.attacks.boundary import BoundaryWalk, squared_norm, step_length
+from advsieve.attacks.budget import per_image
 from advsieve.attacks.checks import (
     check_choice,
     check_count,
@@ -36,14 +37,15 @@ class CarliniWagner(TargetableAttack):
     """Minimises ||change||^2 + c * (logits still missing to `margin`, the paper's kappa) with Adam.
 
     There are `searches` rounds of `steps` steps, and each image's c moves between rounds. A `warm` search
-    carries on where the last round ended, at a falling rate, and counts rounds from an image's first
-    success. A `restart` search is the paper's: every round starts afresh, and c is bisected.
+    starts at the linearised model's optimum, carries on where the last round ended, at a falling rate, and
+    counts rounds from an image's first success. A `restart` search is the paper's: every round starts at
+    the clean image, and c is bisected.
     `initial_c` and `learning_rate` default to estimates for each image, from the linearised model.
     """
 
     search: Search = "warm"
-    searches: int = 6
-    steps: int = 5
+    searches: int = 7
+    steps: int = 4
     initial_c: float | None = None
     learning_rate: float | None = None
     margin: float = 0.0
@@ -86,8 +88,12 @@ class CarliniWagner(TargetableAttack):
         # On a linear model the optimum is `length * normal`, which c = 2 * length makes stationary.
         length = step_length(images, normal, gap.clamp(min=0), self.pixels)
         c = 2 * length if self.initial_c is None else torch.full_like(length, self.initial_c)
-        search = self._warm_search if self.search == "warm" else self._restart_search
-        search(descent, (gap > 0).nonzero()[:, 0], c, length * squared_norm(normal).sqrt())
+        rows, size = (gap > 0).nonzero()[:, 0], length * squared_norm(normal).sqrt()
+        if self.search == "warm":
+            descent.restart((images + normal * per_image(length)).clamp_(0, 1))
+            self._warm_search(descent, rows, c, size)
+        else:
+            self._restart_search(descent, rows, c, size)
 
         found = descent.best_distance.isfinite()
         best = descent.best[found]
@@ -123,7 +129,7 @@ class CarliniWagner(TargetableAttack):
         too_small, enough = torch.zeros_like(c), torch.full_like(c, torch.inf)
         between_checks = max(10, self.steps // 10)
         for _ in range(self.searches):
-            descent.restart()
+            descent.restart(descent.images)
             fooled, last_loss = torch.zeros_like(c, dtype=torch.bool), torch.full_like(c, torch.inf)
             active = rows
             while len(active) and descent.steps_taken < self.steps:

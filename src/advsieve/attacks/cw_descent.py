@@ -30,12 +30,12 @@ class Descent:
     def __post_init__(self) -> None:
         self.best = self.images.clone()
         self.best_distance = self.images.new_full((len(self.images),), torch.inf)
-        self.restart()
+        self.restart(self.images)
 
-    def restart(self) -> None:
-        """Go back to the clean images with a fresh optimiser."""
+    def restart(self, start: Tensor) -> None:
+        """Go to `start` with a fresh optimiser."""
         # In float64, because `atanh` rounds a tensor's last few values differently from the rest.
-        self.variables = ((2 * self.images - 1) * self.tanh_scale).double().atanh().float()
+        self.variables = ((2 * start - 1) * self.tanh_scale).double().atanh().float()
         self.mean = torch.zeros_like(self.images)
         self.square = torch.zeros_like(self.images)
         self.steps_taken = 0

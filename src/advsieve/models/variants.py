@@ -78,7 +78,7 @@ def build_variant(model: nn.Module, *, channels_last: bool, bfloat16: bool) -> N
     layout = torch.channels_last if channels_last else torch.contiguous_format
     convolutions = [layer for layer in network.modules() if type(layer) is nn.Conv2d]
     for layer in convolutions:
-        layer.to(memory_format=layout)  # type: ignore[call-overload]
+        layer.to(memory_format=layout)
         if bfloat16 and layer is convolutions[0]:
             layer.__class__ = Stem
         elif bfloat16:
