@@ -1,0 +1,88 @@
+"""The other libraries' attacks as entrants. Install them from peers.txt and put them on PYTHONPATH."""
+
+import sys
+import types
+from functools import partial
+from importlib import import_module
+from importlib.metadata import version
+
+import foolbox
+import torchattacks
+
+from benchmarks.attacks_race import Entrant
+
+# adv-lib imports visdom only to plot.
+sys.modules.setdefault("visdom", types.ModuleType("visdom"))
+adv_lib = import_module("adv_lib.attacks")
+
+# The quickest settings found to reach a median L2 of 0.095, searched for on the benchmark's own images.
+# After them come the peers' closest result, and a plain search with Carlini's rate and first c.
+CW_ON_CIFAR10 = (
+    ("adv-lib", {"searches": 2, "steps": 25, "c": 0.003, "rate": 0.003}),
+    ("Foolbox", {"searches": 2, "steps": 25, "c": 0.003, "rate": 0.003}),
+    ("torchattacks", {"searches": 1, "steps": 60, "c": 0.007, "rate": 0.002}),
+    ("adv-lib", {"searches": 3, "steps": 50, "c": 0.002, "rate": 0.002}),
+    ("Foolbox", {"searches": 5, "steps": 50, "c": 0.001, "rate": 0.01}),
+)
+CW_ON_IMAGENET = (
+    ("adv-lib", {"searches": 2, "steps": 25, "c": 0.005, "rate": 0.001}),
+    ("Foolbox", {"searches": 2, "steps": 25, "c": 0.005, "rate": 0.001}),
+    ("torchattacks", {"searches": 1, "steps": 50, "c": 0.05, "rate": 0.001}),
+)
+
+
+def versions():
+    return ", ".join(f"{name} {version(name)}" for name in ("torchattacks", "foolbox", "adv-lib"))
+
+
+def from_foolbox(model, attack, **arguments):
+    # `run` is the attack without the clipping and the extra forward pass that a call adds.
+    return partial(attack.run, foolbox.PyTorchModel(model, bounds=(0, 1), device="cpu"), **arguments)
+
+
+def gradient_sign(name, model, sizes, eps, steps):
+    """Return BIM, MIM or PGD, with our default step."""
+    step, random = (2.5 * eps / steps, True) if name == "PGD" else (eps / steps, False)
+    their_name, foolbox_attack = {
+        "BIM": ("BIM", foolbox.attacks.LinfBasicIterativeAttack),
+        "MIM": ("MIFGSM", foolbox.attacks.LinfMomentumIterativeFastGradientMethod),
+        "PGD": ("PGD", foolbox.attacks.LinfPGD),
+    }[name]
+    crafts = {
+        "torchattacks": getattr(torchattacks, their_name)(model, eps=eps, alpha=step, steps=steps),
+        "Foolbox": from_foolbox(model, foolbox_attack(abs_stepsize=step, steps=steps), epsilon=eps),
+    }
+    if name != "MIM":  # adv-lib has none.
+        crafts["adv-lib"] = lambda images, labels: adv_lib.pgd_linf(
+            model, images, labels, eps, steps=steps, random_init=random, absolute_step_size=step
+        )
+    return [Entrant(library, craft, sizes) for library, craft in crafts.items()]
+
+
+def deepfool_on_likeliest_classes(model, sizes, counts):
+    attacks = {count: foolbox.attacks.L2DeepFoolAttack(candidates=count) for count in counts}
+    return [Entrant(f"Foolbox, {n} candidates", from_foolbox(model, a), sizes) for n, a in attacks.items()]
+
+
+def deepfool_on_all_classes(model, sizes):
+    return [
+        # It takes one image at a time, whatever the batch.
+        Entrant("torchattacks", torchattacks.DeepFool(model), sizes[:1]),
+        Entrant("adv-lib", partial(adv_lib.df, model, steps=50), sizes),
+    ]
+
+
+def carlini_wagner(library, model, sizes, *, searches, steps, c, rate):
+    if library == "torchattacks":
+        assert searches == 1, "torchattacks has no search over c"
+        craft = torchattacks.CW(model, c=c, steps=steps, lr=rate)
+    elif library == "Foolbox":
+        craft = from_foolbox(model, foolbox.attacks.L2CarliniWagnerAttack(searches, steps, rate, 0, c))
+    else:
+        settings = {"binary_search_steps": searches, "max_iterations": steps, "initial_const": c}
+        craft = partial(adv_lib.carlini_wagner_l2, model, learning_rate=rate, **settings)
+    return Entrant(f"{library}, {searches} x {steps} steps, c {c:g}, rate {rate:g}", craft, sizes)
+
+
+def ddn(model, sizes):
+    return Entrant("adv-lib, 8-bit DDN, 100 steps", partial(adv_lib.ddn, model), sizes)

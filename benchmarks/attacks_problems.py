@@ -1,0 +1,58 @@
+"""The models and images that the attack benchmarks run on."""
+
+from dataclasses import dataclass, replace
+
+import timm
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from advsieve.data.folders import image_files, read_folders
+from advsieve.data.imagenet import ImageNet
+from advsieve.data.images import Preprocessing
+from advsieve.models import ResNet20
+from advsieve.models.target import Target
+from advsieve.pixels import as_float
+from benchmarks.common import cifar10_test
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A model, and float images that it gets right."""
+
+    model: nn.Module
+    images: Tensor
+    labels: Tensor
+
+    def __getitem__(self, rows):
+        return replace(self, images=self.images[rows], labels=self.labels[rows])
+
+    def __len__(self):
+        return len(self.images)
+
+    def predict(self, images):
+        with torch.no_grad():
+            return torch.cat([self.model(part).argmax(1) for part in images.split(64)])
+
+
+def correctly_classified(network, images, labels):
+    # Frozen for the peers too, which spares their forward passes the record for weight gradients.
+    model = Target(network, ImageNet.mean, ImageNet.std).eval().requires_grad_(False)
+    problem = Problem(model, as_float(images), labels)
+    return problem[problem.predict(problem.images) == labels]
+
+
+def cifar10(arguments, count=2500):
+    network = ResNet20()
+    network.load_state_dict(load_file(arguments.checkpoint))
+    images, labels = cifar10_test(arguments.data_root)
+    return correctly_classified(network, images[:count], labels[:count])
+
+
+def imagenet(arguments, count=24):
+    files = image_files(arguments.imagenet)
+    names = timm.data.ImageNetInfo("imagenet-1k").label_names()
+    spread = files[:: max(1, len(files) // count)][:count]
+    photos = read_folders(arguments.imagenet, spread, names, Preprocessing(channels=3, size=224, resize=256))
+    network = timm.create_model("resnet50.tv_in1k", pretrained=True)
+    return correctly_classified(network, photos.images[torch.arange(len(spread))], photos.labels)
