@@ -1,10 +1,14 @@
 """`advsieve run`: Hydra's command line, with its errors put in a user's terms."""
 
+import atexit
+import gc
+import importlib
 import os
 import re
 import sys
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +28,23 @@ from advsieve.pipeline.overrides import hydra_form, user_key
 from advsieve.pipeline.stopping import Abort, until_command_ends
 
 
+@cache
+def import_pipeline() -> None:
+    """Libraries make a million objects that live for good. Collecting among them costs seconds."""
+    gc.disable()
+    for name in (
+        "advsieve.pipeline.runner",
+        "advsieve.pipeline.sweep",
+        "mlflow.store.tracking.sqlalchemy_store",
+    ):
+        importlib.import_module(name)
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
+
+
 def job(config: DictConfig) -> None:
+    import_pipeline()
     from advsieve.pipeline.runner import run_job
 
     try:
@@ -35,6 +55,7 @@ def job(config: DictConfig) -> None:
 
 class SweepOpener(Callback):
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        import_pipeline()
         from advsieve.pipeline.sweep import start
 
         try:

@@ -1,9 +1,11 @@
 """Arrays with one row an image, written and read a shard at a time so that memory stays flat."""
 
 import io
+import mmap
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -51,6 +53,20 @@ def pack(columns: Mapping[str, Tensor]) -> bytes:
     return file.getvalue()
 
 
+@lru_cache(maxsize=16384)
+def header(path: Path) -> tuple[np.dtype[Any], int]:
+    """Parsing takes longer than reading a batch, and a shard's name changes if its content does."""
+    records = np.load(path, mmap_mode="r")
+    return records.dtype, records.offset
+
+
+def unpack(path: Path) -> NDArray[Any]:
+    """Map a shard for one read: pages that stayed mapped would count as this process's memory."""
+    dtype, offset = header(path)
+    with path.open("rb") as file:
+        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), dtype, offset=offset)
+
+
 def write_shards(
     draft: Draft, rank: Rank, shards: Mapping[str, range], start: Callable[[], Producer], title: str
 ) -> None:
@@ -86,8 +102,7 @@ class Column:
         needed = np.unique(shards) if len(shards) else [0]
         rows = None
         for shard in needed:
-            # Mapped for this read alone: pages that stayed mapped would count as this process's memory.
-            stored = np.load(self.paths[shard], mmap_mode="r")[self.name]
+            stored = unpack(self.paths[shard])[self.name]
             if rows is None:
                 rows = np.empty((len(positions), *stored.shape[1:]), stored.dtype)
             rows[shards == shard] = stored[offsets[shards == shard]]
@@ -109,7 +124,7 @@ class Table:
         """Return whole columns. This is for those with a number an image, not for the images."""
         parts: dict[str, list[NDArray[Any]]] = {name: [] for name in names}
         for shard in self.layout.shards():
-            records = np.load(self.entry.path(shard), mmap_mode="r")
+            records = unpack(self.entry.path(shard))
             for name in names:
                 parts[name].append(np.array(records[name]))
         return {name: np.concatenate(pieces) for name, pieces in parts.items()}

@@ -2,13 +2,16 @@
 
 import io
 from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont
 from matplotlib.ticker import FixedLocator, NullLocator
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from advsieve.data.images import to_pillow
@@ -21,26 +24,32 @@ from advsieve.pixels import as_float, as_uint8
 CLEAN, ADVERSARIAL, NEUTRAL = "#0072B2", "#D55E00", "#666666"
 
 
-def png(figure: Figure) -> bytes:
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()  # type: ignore[no-untyped-call]
+def encode(image: Image.Image) -> bytes:
     file = io.BytesIO()
-    Image.fromarray(np.asarray(canvas.buffer_rgba())).save(file, "PNG", compress_level=1)  # type: ignore[no-untyped-call]
+    image.save(file, "PNG", compress_level=1)
     return file.getvalue()
 
 
-def titled(title: str, width: float = 6.4, height: float = 4.2) -> Figure:
-    figure = Figure((width, height), dpi=110)
-    figure.text(0.5, 1 - 0.2 / height, title, ha="center", va="center", size=9, parse_math=False)
-    return figure
+def png(figure: Figure) -> bytes:
+    canvas: Any = FigureCanvasAgg(figure)
+    canvas.draw()
+    return encode(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+
+
+@cache
+def caption_font() -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(str(findfont("DejaVu Sans")), 13)
 
 
 def chart(title: str, across: str, upward: str) -> tuple[Figure, Axes]:
-    figure = titled(title)
+    figure = Figure((6.4, 4.2), dpi=110)
+    figure.text(0.5, 0.95, title, ha="center", va="center", size=9, parse_math=False)
     axes = figure.add_axes((0.11, 0.12, 0.85, 0.78))
+    axes.xaxis.set_label_coords(0.5, -0.1)
+    axes.yaxis.set_label_coords(-0.1, 0.5)
+    axes.set_title("", y=1)
+    axes.set(xlabel=across, ylabel=upward)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.text(0.535, 0.02, across, ha="center")
-    figure.text(0.015, 0.51, upward, va="center", rotation=90)
     return figure, axes
 
 
@@ -83,20 +92,25 @@ def histogram_figure(title: str, part: ScoredPart, threshold: float) -> bytes:
 
 def examples_figure(title: str, clean: Tensor, adversarial: Tensor, captions: Sequence[str]) -> bytes:
     """One column an image: clean, adversarial, and their difference stretched to the full range."""
-    figure = titled(title, 6.4, 4.0)
     change = as_float(adversarial) - as_float(clean)
     stretched = 0.5 + change / (2 * change.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12))
-    side = 120
-    rows = {"clean": as_float(clean), "adversarial": as_float(adversarial), "change, stretched": stretched}
-    for row, (name, images) in enumerate(rows.items()):
-        bottom = 288 - row * (side + 4)
-        figure.text(0.035, (bottom + side / 2) / 440, name, va="center", rotation=90, size=8)
-        for column, image in enumerate(images):
-            tile = to_pillow(as_uint8(image)).convert("RGB").resize((side, side), Image.Resampling.NEAREST)
-            figure.figimage(np.asarray(tile), 48 + column * (side + 6), bottom)
+    side = max(128, clean.shape[-1])
+    step, left, top = side + 6, 100, 36
+    sheet = Image.new("RGB", (left + step * max(5, len(clean)), top + 3 * step + 40), "white")
+    write = partial(
+        ImageDraw.Draw(sheet).text, fill="black", font=caption_font(), align="center", anchor="mm"
+    )
+    write((sheet.width / 2, top / 2), title)
+    for row, (name, images) in enumerate(
+        {"clean": clean, "adversarial": adversarial, "change,\nstretched": stretched}.items()
+    ):
+        write((left / 2, top + row * step + side / 2), name)
+        for column, image in enumerate(as_uint8(images)):
+            tile = to_pillow(image).resize((side, side), Image.Resampling.NEAREST)
+            sheet.paste(tile, (left + column * step, top + row * step))
     for column, caption in enumerate(captions):
-        figure.text((108 + column * (side + 6)) / 704, 0.015, caption, ha="center", size=8)
-    return png(figure)
+        write((left + column * step + side / 2, top + 3 * step + 16), caption)
+    return encode(sheet)
 
 
 def heat_map(

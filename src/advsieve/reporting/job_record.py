@@ -24,7 +24,7 @@ LIBRARIES = (
 SHOWN_IMAGES = 5
 # Steps are whole numbers, so the sweep is charted in hundredths of a percent.
 STEPS_IN_ONE = 10_000
-CHARTED_POINTS = 100
+CHARTED_POINTS = 60
 
 Series = dict[str, dict[int, float]]
 

@@ -34,7 +34,10 @@ UNMEASURABLE = "not measurable"
 
 
 def say(message: str) -> None:
-    print(message, flush=True)
+    try:
+        print(message, flush=True)
+    except BrokenPipeError:  # A reader such as `head` has seen enough, which is no reason to lose jobs.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def warn(message: str) -> None:
@@ -56,9 +59,10 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]
         table.add_column(Text(name), justify="left" if position < labels else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(Text, row))
-    say(f"\n{title}\n")
-    Console(width=None if sys.stdout.isatty() else 1000).print(table)
-    say("")
+    console = Console(width=None if sys.stdout.isatty() else 1000)
+    with console.capture() as capture:
+        console.print(table)
+    say("\n".join(["", title, "", *map(str.rstrip, capture.get().splitlines()), ""]))
 
 
 def figure(name: str, value: float | None) -> str:

@@ -60,13 +60,17 @@ class Columns(Dataset[Batch]):
         return Batch([column[order.positions] for column in self.columns], order.draws, order.total)
 
 
-def loader(columns: Sequence[Rows], batch_size: int, seed: int, rank: Rank) -> DataLoader[Any]:
+def loader(
+    columns: Sequence[Rows], batch_size: int, seed: int, rank: Rank, epoch: int = 0
+) -> DataLoader[Any]:
     # On a CPU the cores are busy with the network, and tensors in memory need no reading ahead.
     read_ahead = rank.device.type != "cpu" and not all(isinstance(column, Tensor) for column in columns)
     return DataLoader(
         Columns(columns),
-        sampler=Orders(len(columns[0]), batch_size, seed, rank),
+        sampler=Orders(len(columns[0]), batch_size, seed, rank, epoch),
         batch_size=None,
         num_workers=min(4, torch.get_num_threads()) if read_ahead else 0,
+        # Otherwise each pass draws from the global generator, and a resumed run has made fewer passes.
+        generator=torch.Generator(),
         pin_memory=rank.device.type == "cuda",
     )

@@ -98,7 +98,10 @@ def train(
 ) -> list[dict[str, float]]:
     """Train `network` in place, leave it in evaluation mode on the rank's device, and return each epoch."""
     rows = len(lesson.training[0])
-    training = loader(lesson.training, recipe.batch_size, seed, rank)
+    resumed = checkpoints.latest()
+    # Workers draw their first batches before Lightning tells the sampler which epoch it resumes at.
+    epoch = len(torch.load(resumed, "cpu", weights_only=True, mmap=True)["history"]) if resumed else 0
+    training = loader(lesson.training, recipe.batch_size, seed, rank, epoch)
     require(
         rows // len(training) >= max(2, rank.count),
         f"{title} has batches of {rows // len(training)}, and needs at least {max(2, rank.count)}. "
@@ -127,7 +130,7 @@ def train(
             enable_model_summary=False,
         )
         validation = loader(lesson.validation, recipe.batch_size, seed, rank) if lesson.validation else None
-        trainer.fit(learner, training, validation, ckpt_path=checkpoints.latest(), weights_only=True)
+        trainer.fit(learner, training, validation, ckpt_path=resumed, weights_only=True)
     if learner.best_weights is not None:
         network.load_state_dict(learner.best_weights)
     network.to(rank.device).eval()
