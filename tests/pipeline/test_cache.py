@@ -33,6 +33,12 @@ def test_each_setting_recomputes_only_what_depends_on_it(bench):
         assert {"targets", "examples"} <= set(computed(bench.run(change))), change
 
 
+def test_only_a_random_attack_runs_again_for_another_seed(bench, reference):
+    job = (f"model.checkpoint={weights_of(reference)}", "samples.evaluation=9")
+    assert bench.status("-m", *job, "attack=fgsm", "attack.target=null,random", "seed=0,1") == 0
+    assert [computed(bench.result(number)).get("examples", 0) for number in range(4)] == [1, 0, 1, 1]
+
+
 def test_training_precision_is_part_of_the_key(new_bench):
     bench = new_bench()
     for precision in ("32-true", "bf16-mixed"):

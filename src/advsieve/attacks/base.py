@@ -49,6 +49,11 @@ class Attack(ABC):
         """The L-infinity budget that these pixels can use, or None for an attack that has none."""
         return None
 
+    @property
+    def is_random(self) -> bool:
+        """Whether `seed` can change the result. If not, a sweep over seeds attacks a target once."""
+        return True
+
     def fit(self, model: nn.Module | TunedModel, images: Rows, labels: Tensor) -> dict[str, Tensor]:
         """Return what the attack learns from images other than those that it will be scored on."""
         return {}

@@ -68,6 +68,10 @@ class CarliniWagner(TargetableAttack):
             f"tanh_scale must be above 0 and at most 0.999999, not {self.tanh_scale!r}.",
         )
 
+    @property
+    def is_random(self) -> bool:
+        return self.target == "random"
+
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
         descent = Descent(
             model=model,

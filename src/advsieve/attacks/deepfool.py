@@ -30,6 +30,10 @@ class DeepFool(Attack):
         check_not_negative("overshoot", self.overshoot)
         check_not_negative("margin", self.margin)
 
+    @property
+    def is_random(self) -> bool:
+        return False
+
     def images_at_once(self, model: TunedModel, images: Tensor) -> int:
         # The walk batches for itself: with several batches' stragglers it can keep them full.
         return 8 * super().images_at_once(model, images)

@@ -32,6 +32,10 @@ class GradientSign(TargetableAttack):
     def effective_eps(self) -> float:
         return usable_eps(self.eps, self.pixels)
 
+    @property
+    def is_random(self) -> bool:
+        return self.target == "random"
+
     def ascend(
         self,
         model: TunedModel,
@@ -108,6 +112,10 @@ class MIM(BIM):
 @dataclass(frozen=True, kw_only=True)
 class PGD(BIM):
     """BIM from a random start, by default in steps of 2.5 eps / steps (Madry et al. 2018)."""
+
+    @property
+    def is_random(self) -> bool:
+        return True
 
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
         eps = self.effective_eps

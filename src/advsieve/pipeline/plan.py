@@ -69,9 +69,12 @@ def choose_attack(section: str, name: str, node: Node, settings: Settings, class
         not isinstance(target, int) or target < classes,
         f"{section}.target={target} is not a class: this data set has 0 to {classes - 1}.",
     )
-    if section == "fit_attack" and attack.needs_fit and "seed" not in node:
-        # A detector must not be fitted on the very perturbation that it is then scored on.
-        blueprint = Blueprint.checked(section, node, pixels=settings.pixels, seed=settings.seed + 1)
+    seed = settings.seed
+    if section == "fit_attack" and attack.needs_fit:
+        seed += 1  # A detector must not be fitted on the very perturbation that it is then scored on.
+    elif not attack.is_random and blueprint.target.startswith("advsieve."):  # A subclass might add chance.
+        seed = 0
+    blueprint = Blueprint.checked(section, node, pixels=settings.pixels, seed=seed)
     return AttackChoice(name, blueprint, attack.needs_fit, attack.effective_eps)
 
 

@@ -1,0 +1,3 @@
+_target_: lab.WatchedPGD
+eps: 0.3
+steps: 5
