@@ -84,7 +84,7 @@ def cached(options, folder):
 
 
 def growth(options, folder):
-    photos, figures = sorted(options.imagenet.resolve().glob("*/*.png")), []
+    photos, figures = sorted(options.imagenet.resolve().glob("*/*.*")), []
     job = [
         "dataset=imagenet",
         "model=timm",
