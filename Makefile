@@ -6,7 +6,7 @@ DATA_ROOT ?= advsieve-work/data
 REFERENCE ?= $(or $(ADVSIEVE_REFERENCE_DATA),../shared/data)
 CHECKPOINT ?= $(REFERENCE)/weights/cifar10-resnet20.safetensors
 IMAGENET ?= $(REFERENCE)/imagenet-500
-BENCHMARKS ?= features attacks pipeline
+BENCHMARKS ?= features steganalysis attacks pipeline
 
 .PHONY: run test lint bench resilience ui install
 

@@ -18,3 +18,4 @@ dataset:
     samples: {fit: 2000, calibration: 2000, evaluation: 2000}
     training: {optimizer: sgd, learning_rate: 0.01, epochs: 30, batch_size: 64, weight_decay: 0.0005}
     augmentation: {shift: 4, flip: true}
+    squeezing: {bits: 5, non_local: [13, 3, 2]}

@@ -18,3 +18,4 @@ dataset:
     samples: {fit: 10000, calibration: 2000, evaluation: 5000}
     training: {optimizer: sgd, learning_rate: 0.1, epochs: 90, batch_size: 256, weight_decay: 0.0001}
     augmentation: {shift: 16, flip: true}
+    squeezing: {bits: 5, non_local: [11, 3, 4]}

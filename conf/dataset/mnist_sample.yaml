@@ -18,3 +18,4 @@ dataset:
     samples: {fit: 2000, calibration: 2000, evaluation: 2000}
     training: {optimizer: adam, learning_rate: 0.01, epochs: 12, batch_size: 128, weight_decay: 0.0}
     augmentation: {shift: 2, flip: false}
+    squeezing: {bits: 1, non_local: null}

@@ -43,6 +43,10 @@ class Blueprint:
         given = {name.removeprefix("setting_"): value for name, value in arguments}
         return factory(**{name: given[name] for name in self.settings})
 
+    def classes(self) -> list[str]:
+        """Return every `_target_` that building may import, those among the settings included."""
+        return [self.target, *nested_targets(self.settings)]
+
     def identity(self) -> dict[str, Any]:
         """Return all that decides the built object's behaviour, for cache keys."""
         factory = resolve(self.target)
@@ -50,8 +54,15 @@ class Blueprint:
             "target": self.target,
             "settings": to_jsonable_python(self.settings),
             "version": getattr(factory, "version", 1),
-            "source": foreign_source_digest(factory),
+            "source": [foreign_source_digest(resolve(name)) for name in self.classes()],
         }
+
+
+def nested_targets(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        own = [str(value["_target_"])] if "_target_" in value else []
+        return own + nested_targets(list(value.values()))
+    return [name for inner in value for name in nested_targets(inner)] if isinstance(value, list) else []
 
 
 def resolve(target: str) -> Callable[..., Any]:

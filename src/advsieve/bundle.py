@@ -81,7 +81,7 @@ def assemble(
     with torch.random.fork_rng([]):  # Initialising a network draws numbers.
         detector: Detector = blueprint.build()
         if target and target_weights:
-            detector.target = TunedModel(target.load(target_weights).to(device))
+            detector.attach(TunedModel(target.load(target_weights).to(device)))
     if weights:
         detector.restore(safetensors.torch.load_file(weights))
     return detector.to(device).eval()
@@ -156,11 +156,12 @@ def load_detector(
     folder = Path(folder).expanduser()
     description = read_description(folder)
     permitted = OWN_CLASSES | ({allow} if isinstance(allow, str) else set(allow))
-    for blueprint in [description.detector, *([description.target.network] if description.target else [])]:
+    networks = description.target.network.classes() if description.target else []
+    for name in description.detector.classes() + networks:
         require(
-            blueprint.target in permitted,
-            f"The bundle {folder} builds {blueprint.target}, which is not part of advsieve. "
-            f"If you trust that class, pass allow=[{blueprint.target!r}].",
+            name in permitted,
+            f"The bundle {folder} builds {name}, which is not part of advsieve. "
+            f"If you trust that class, pass allow=[{name!r}].",
         )
     weights = folder / DETECTOR_WEIGHTS if (folder / DETECTOR_WEIGHTS).exists() else None
     detector = assemble(description.detector, weights, description.target, folder / TARGET_WEIGHTS, device)

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A bad setting, file or argument. The message names the cause and the remedy."""
 
 
+class NotRunError(InputError):
+    """The detector needs more data than it was given. In a sweep that is an outcome, not a failure."""
+
+
 class JobError(RuntimeError):
     """Something outside the job stopped it, such as a killed process or an unreachable server."""
 

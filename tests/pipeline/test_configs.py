@@ -21,7 +21,8 @@ def plan_for(*overrides):
     "choice", [f"{group}={name}" for group in configs.GROUPS for name in configs.choices(group)]
 )
 def test_every_config_meets_its_schema(choice):
-    assert plan_for(choice).classes in (10, 1000)
+    given = ["detector.network._target_=torch.nn.Identity", f"detector.checkpoint={__file__}"]
+    assert plan_for(choice, *given * (choice == "detector=ebd_purifier")).classes in (10, 1000)
 
 
 @pytest.mark.parametrize("model", ["cnn", "resnet20", "vgg16", "resnet50"])

@@ -1,7 +1,36 @@
 """Detectors: one number an image, higher for more suspicious ones."""
 
-from advsieve.detectors.base import Detector, Examples, FitData, Needs
+from advsieve.detectors.base import Detector, Examples, FitData, Needs, TrainingData
 from advsieve.detectors.ebd import EBD
+from advsieve.detectors.ebd_transforms import DeflectionEBD, MedianEBD, NonLocalEBD, PurifierEBD
+from advsieve.detectors.esrm import ESRM
+from advsieve.detectors.fadetector import FADetector
+from advsieve.detectors.feature_squeezing import FeatureSqueezing
 from advsieve.detectors.lhe_resnet import LHEResNet
+from advsieve.detectors.mahalanobis import Mahalanobis
+from advsieve.detectors.multilid import MultiLID
+from advsieve.detectors.sid import SID
+from advsieve.detectors.spectral import SpectralDefense
+from advsieve.detectors.trapdoor import Trapdoor
 
-__all__ = ["EBD", "Detector", "Examples", "FitData", "LHEResNet", "Needs"]
+__all__ = [
+    "EBD",
+    "ESRM",
+    "SID",
+    "DeflectionEBD",
+    "Detector",
+    "Examples",
+    "FADetector",
+    "FeatureSqueezing",
+    "FitData",
+    "LHEResNet",
+    "Mahalanobis",
+    "MedianEBD",
+    "MultiLID",
+    "Needs",
+    "NonLocalEBD",
+    "PurifierEBD",
+    "SpectralDefense",
+    "TrainingData",
+    "Trapdoor",
+]

@@ -1,18 +1,23 @@
 """The contract that every detector keeps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, Protocol
 
 import torch
 from torch import Tensor, nn
 
-from advsieve.errors import require
+from advsieve.errors import NotRunError, require
 from advsieve.models.tuned import TunedModel, batch_size
 from advsieve.pixels import check_images
-from advsieve.rows import Rows, Selection
+from advsieve.rows import Rows, Selection, batches
+from advsieve.training.classification import Augmentation
 from advsieve.training.lesson import Lesson, Recipe
+
+Pair = tuple[Tensor, Tensor]
+"""The features of clean images, and those of their adversarial twins."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,10 +29,18 @@ class Needs:
     adversarial_images: bool = False
     training: bool = False
     """It calls `FitData.train`, so `fit` runs on every rank."""
+    every_class: bool = False
+    """There must be fit images of every class."""
+    training_split: bool = False
+    """It has a `prepare`, which runs once for all attacks."""
+    changes_target: bool = False
+    """`prepare` trains the target, and the result is the model that is attacked."""
+    files: bool = False
+    """`fit` reads `Detector.files`, so their content is part of its cache key."""
 
     @property
     def fitting(self) -> bool:
-        return self.clean_images or self.adversarial_images
+        return self.clean_images or self.adversarial_images or self.files
 
 
 @dataclass(frozen=True)
@@ -44,6 +57,11 @@ class Examples:
         assert self.attacked is not None, "The detector must declare Needs(adversarial_images=True)."
         assert self.success is not None
         positions = self.success.nonzero().flatten()
+        if len(positions) < 2:
+            raise NotRunError(
+                f"This detector learns from attacks that worked, and {len(positions)} of {len(self.clean)} "
+                "images have one. Raise samples.fit, or choose a stronger fit_attack."
+            )
         return Selection(self.clean, positions), Selection(self.attacked, positions)
 
 
@@ -61,6 +79,17 @@ class FitData(Protocol):
         """Train `network` in place through Lightning."""
 
 
+@dataclass(frozen=True)
+class TrainingData:
+    """The target's training split. `target` is a private copy that may be trained."""
+
+    images: Rows
+    labels: Tensor
+    augmentation: Augmentation
+    target: nn.Module
+    train: Callable[[nn.Module, Lesson, Recipe], None]
+
+
 class Detector(nn.Module, ABC):
     """A subclass gives `measure`, and `fit` if it learns. What it learns must be in `state_dict`."""
 
@@ -70,8 +99,8 @@ class Detector(nn.Module, ABC):
     boundary: float | None = None
     """For a detector that is a classifier, the score at which its probability is one half."""
     fitted_on_harmless_changes = False
+    files: Sequence[Path] = ()
     target: TunedModel
-    """Set before `fit` and `score` if `needs.target`."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -80,6 +109,13 @@ class Detector(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return self.get_buffer("device_marker").device
+
+    def attach(self, target: TunedModel) -> None:
+        """Take the target, and build what depends on its shape. Called first, if `needs.target`."""
+        self.target = target
+
+    def prepare(self, data: TrainingData) -> None:
+        """Learn from the target's training split, before any attack. Called if `needs.training_split`."""
 
     def fit(self, data: FitData) -> None:
         """Learn from `data`. Called only if `needs` asks for images."""
@@ -90,6 +126,15 @@ class Detector(nn.Module, ABC):
 
     def images_at_once(self, images: Tensor) -> int:
         return batch_size(images, self.device)
+
+    def collect(self, function: Callable[[Tensor], Tensor], rows: Rows) -> Tensor:
+        """Return `function` of all rows, in the CPU's memory: for features far smaller than a network's."""
+        size = self.images_at_once(rows[torch.arange(1)])
+        return torch.cat([function(batch.to(self.device)).cpu() for batch in batches(rows, size)])
+
+    def twin_features(self, examples: Examples, function: Callable[[Tensor], Tensor]) -> Pair:
+        clean, adversarial = examples.twins()
+        return self.collect(function, clean), self.collect(function, adversarial)
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         """Take back what `state_dict` returned after fitting. Buffers take the size that they had then."""

@@ -73,12 +73,6 @@ class LHEResNet(Detector):
 
     def fit(self, data: FitData) -> None:
         twins = [data.fit.twins(), data.validation.twins()]
-        counts = [len(clean) for clean, _ in twins]
-        require(
-            counts[0] >= 2 and counts[1] >= 1,
-            f"LHE-ResNet learns from attacks that worked, and only {counts[0]} fit and {counts[1]} "
-            "validation images have one. Raise samples.fit, or choose a stronger fit_attack.",
-        )
         training, validation = ([data.precompute(self.features, rows) for rows in pair] for pair in twins)
         data.train(self.network, Lesson(separate_twins, training, validation), self.recipe)
 

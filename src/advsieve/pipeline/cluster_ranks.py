@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from lightning_fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 
-from advsieve.errors import InputError, require
+from advsieve.errors import InputError
 from advsieve.pipeline.ranks import Work, join_group
 from advsieve.pipeline.stopping import Abort
 from advsieve.rank import Rank
@@ -48,10 +48,11 @@ class ClusterRank:
         try:
             work.stage.run(work.draft, self.rank)
         except InputError as error:
-            fault = str(error)
+            fault = error
         except Exception as error:
             # The others may be waiting inside a collective. Only this process's end can free them.
             raise Abort from error
         faults: list[Any] = [None] * self.rank.count
         torch.distributed.all_gather_object(faults, fault)
-        require(not any(faults), next(filter(None, faults), ""))
+        if any(faults):
+            raise next(filter(None, faults))

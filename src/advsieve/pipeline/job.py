@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from advsieve.errors import NotRunError
 from advsieve.evaluation.calibration import Scores
 from advsieve.evaluation.controls import HELD_OUT_CHANGES, USUAL_CHANGES
 from advsieve.evaluation.measurement import ScoredPart
@@ -9,13 +10,20 @@ from advsieve.evaluation.outcomes import Outcomes
 from advsieve.evaluation.rates import Rate, proportion
 from advsieve.pipeline.cache import Cache
 from advsieve.pipeline.division import Division, divide_images
+from advsieve.pipeline.entries import Entry
 from advsieve.pipeline.model_choice import ModelChoice
 from advsieve.pipeline.plan import AttackChoice, Plan
 from advsieve.pipeline.shards import ShardedStage, Table
-from advsieve.pipeline.stages.detection import FittedDetector, ScoredImages, StoredDetector, StoredExamples
+from advsieve.pipeline.stages.detection import (
+    FittedDetector,
+    PreparedDetector,
+    ScoredImages,
+    StoredDetector,
+    StoredExamples,
+)
 from advsieve.pipeline.stages.examples import AttackedImages, ChangedImages, FittedAttack, NoisyImages
 from advsieve.pipeline.stages.files import fingerprint
-from advsieve.pipeline.stages.images import count_images, find_source
+from advsieve.pipeline.stages.images import Source, count_images, find_source
 from advsieve.pipeline.stages.learning import TrainingPrecision
 from advsieve.pipeline.stages.targets import (
     FitCheck,
@@ -51,14 +59,15 @@ class Job:
 
     def run(self) -> Findings:
         plan, part = self.plan, self.plan.settings.report_on
+        self.check_needs()
         self.check_models()
-        target = self.target(plan.model)
+        target = self.final_target(plan.model)
         predictions = self.table(Predictions(target, self.division.unseen, self.division.unseen_count))
         detector = self.detector(target)
         calibration = self.scores(detector, self.images("calibration"), "calibration")["score"]
 
         clean = self.images(part)
-        attacked = self.attack(plan.attack, self.target(plan.source_model), target, part)
+        attacked = self.attack(plan.attack, self.final_target(plan.source_model), target, part)
         changes = USUAL_CHANGES | (HELD_OUT_CHANGES if plan.detector.fitted_on_harmless_changes else {})
         controls = {
             "noise": self.table(NoisyImages(clean.column("images"), attacked.column("images"), self.seed))
@@ -82,6 +91,19 @@ class Job:
     def images(self, part: str) -> Table:
         return self.table(self.division.parts[part])
 
+    def check_needs(self) -> None:
+        plan = self.plan
+        name, needs = plan.detector.name, plan.detector.needs
+        if needs.training_split and not plan.dataset.build().files("train"):
+            raise NotRunError(f"{name} needs the training split. Add train.npz or a folder named train.")
+        if (
+            needs.every_class
+            and (found := len(set(self.images("fit").read("label")["label"]))) < plan.classes
+        ):
+            raise NotRunError(
+                f"{name} needs fit images of all {plan.classes} classes, and has {found}. Raise samples.fit."
+            )
+
     def check_models(self) -> None:
         """Find each model's faults before any of them is trained."""
         plan, images = self.plan, self.plan.model.preprocessing
@@ -89,21 +111,37 @@ class Job:
             self.cache.ensure(FitCheck(model.design, images.channels, images.size, plan.classes))
             self.target_stage(model) if model.needs_training else self.target(model)
 
+    def training_split(self) -> Source:
+        source = find_source(self.cache, self.plan.dataset, "train", self.plan.model.preprocessing)
+        count_images(self.cache, source)
+        return source
+
     def target_stage(self, model: ModelChoice) -> ImportedTarget | TrainedTarget:
         settings = model.settings
         if settings.checkpoint:
             return ImportedTarget(model.design, fingerprint(self.cache, [settings.checkpoint]))
         if model.pretrained:
             return ImportedTarget(model.design, model.pretrained)
-        source = find_source(self.cache, self.plan.dataset, "train", self.plan.model.preprocessing)
-        count_images(self.cache, source)
-        recipe, augmentation = settings.training, settings.augmentation
+        source, recipe, augmentation = self.training_split(), settings.training, settings.augmentation
         return TrainedTarget(
             model.design, source, recipe, augmentation, self.seed, self.precision, model.name
         )
 
     def target(self, model: ModelChoice) -> StoredTarget:
         return StoredTarget(model.design, self.cache.ensure(self.target_stage(model)))
+
+    def prepared(self) -> Entry:
+        plan = self.plan
+        blank = StoredDetector(plan.detector.blueprint, self.target(plan.model))
+        source, augmentation = self.training_split(), plan.model.settings.augmentation
+        return self.cache.ensure(
+            PreparedDetector(blank, source, augmentation, self.seed, self.precision, plan.detector.name)
+        )
+
+    def final_target(self, model: ModelChoice) -> StoredTarget:
+        """Return the model as it is attacked: a defence takes the place of the job's own target."""
+        is_defended = model is self.plan.model and self.plan.detector.needs.changes_target
+        return StoredTarget(model.design, self.prepared()) if is_defended else self.target(model)
 
     def attack(self, attack: AttackChoice, source: StoredTarget, judge: StoredTarget, part: str) -> Table:
         state = None
@@ -115,18 +153,20 @@ class Job:
     def fit_examples(self, part: str) -> StoredExamples:
         attacked = None
         if self.plan.fit_attack and self.plan.fit_model:
-            model = self.target(self.plan.fit_model)
+            model = self.final_target(self.plan.fit_model)
             attacked = self.attack(self.plan.fit_attack, model, model, part)
         return StoredExamples(self.images(part), attacked, self.floating)
 
     def detector(self, target: StoredTarget) -> StoredDetector:
         choice = self.plan.detector
-        blank = StoredDetector(choice.blueprint, target if choice.needs.target else None)
+        learnt = self.prepared() if choice.needs.training_split and not choice.needs.changes_target else None
+        blank = StoredDetector(choice.blueprint, target if choice.needs.target else None, learnt)
         if not choice.needs.fitting:
             return blank
         examples = self.fit_examples("fit"), self.fit_examples("validation")
         precision = self.precision if choice.needs.training else None
-        fitted = self.cache.ensure(FittedDetector(blank, *examples, self.seed, precision, choice.name))
+        files = fingerprint(self.cache, choice.files) if choice.files else None
+        fitted = self.cache.ensure(FittedDetector(blank, *examples, files, self.seed, precision, choice.name))
         return StoredDetector(blank.blueprint, blank.target, fitted)
 
     def scores(self, detector: StoredDetector, images: Table, name: str) -> dict[str, Scores]:

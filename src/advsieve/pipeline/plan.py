@@ -1,7 +1,8 @@
 """All that a job will build, checked as far as it can be without reading data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from advsieve.attacks import Attack
@@ -29,6 +30,7 @@ class DetectorChoice:
     needs: Needs
     boundary: float | None
     fitted_on_harmless_changes: bool
+    files: Sequence[Path]
 
 
 @dataclass(frozen=True)
@@ -78,12 +80,19 @@ def choose_attack(section: str, name: str, node: Node, settings: Settings, class
     return AttackChoice(name, blueprint, attack.needs_fit, attack.effective_eps)
 
 
-def choose_detector(name: str, node: Node, model: ModelChoice, classes: int) -> DetectorChoice:
+def choose_detector(name: str, node: Node, model: ModelChoice, classes: int, seed: int) -> DetectorChoice:
     shape = {"channels": model.preprocessing.channels, "size": model.preprocessing.size, "classes": classes}
-    blueprint = Blueprint.checked("detector", node, **shape)
+    blueprint = Blueprint.checked("detector", node, seed=seed, **shape)
     detector: Detector = build("detector", blueprint, Detector)
+    for path in detector.files:
+        require(path.is_file(), f"detector: there is no file {path}.")
     return DetectorChoice(
-        name, blueprint, detector.needs, detector.boundary, detector.fitted_on_harmless_changes
+        name,
+        blueprint,
+        detector.needs,
+        detector.boundary,
+        detector.fitted_on_harmless_changes,
+        detector.files,
     )
 
 
@@ -103,7 +112,7 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
         )
 
     attack = choose_attack("attack", choices["attack"], settings.attack, settings, dataset.classes)
-    detector = choose_detector(choices["detector"], settings.detector, model, dataset.classes)
+    detector = choose_detector(choices["detector"], settings.detector, model, dataset.classes, settings.seed)
     fit_model = fit_attack = None
     if detector.needs.adversarial_images:
         fit_model = other_model("fit_model", settings.fit_model)

@@ -68,7 +68,7 @@ def serve(rank: Rank, meeting_place: str, coordinator: Connection) -> None:
         except (EOFError, ConnectionError):
             os._exit(1)
         except (InputError, OSError) as error:
-            coordinator.send(InputError(str(error)) if isinstance(error, InputError) else error)
+            coordinator.send(error)
         except Exception:
             coordinator.send(RuntimeError(f"Rank {rank.index} failed.\n{traceback.format_exc()}"))
 

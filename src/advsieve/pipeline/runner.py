@@ -11,7 +11,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from advsieve.errors import InputError, explain, first_line
+from advsieve.errors import InputError, NotRunError, explain, first_line
 from advsieve.pipeline.cache import Cache
 from advsieve.pipeline.cluster import cluster
 from advsieve.pipeline.executor import open_executor
@@ -95,10 +95,13 @@ def run_in_sweep(launch: Launch, sweep: SweepState) -> None:
             result = launch.measure(launch.plan(), run)
         say(f"{place}: detection rate {figure('detection_rate', result['detection_rate'])}")
     except Exception as error:
-        warn(f"{place} failed: {explain(error)}")
+        not_run = isinstance(error, NotRunError)
+        warn(f"{place} {'was not run' if not_run else 'failed'}: {explain(error)}")
         (launch.folder / RESULT).unlink(missing_ok=True)
         with suppress(OSError):  # The disk may be full. The summary counts a job without a result as failed.
-            write_json(launch.folder / FAILURE, {"error": explain(error), "job": launch.label})
+            write_json(
+                launch.folder / FAILURE, {"error": explain(error), "not_run": not_run, "job": launch.label}
+            )
 
 
 def run_job(config: DictConfig) -> None:

@@ -17,7 +17,7 @@ from advsieve.pipeline.settings import TrainerSettings
 from advsieve.pipeline.stopping import until_command_ends
 from advsieve.pipeline.sweep_state import SweepState
 from advsieve.reporting.store import Run, Store
-from advsieve.reporting.summary import pool_seeds, print_summary, summary_csv, summary_map
+from advsieve.reporting.summary import is_failure, pool_seeds, print_summary, summary_csv, summary_map
 from advsieve.reporting.terminal import dashboard_hint, say, warn
 from advsieve.workdir import Workdir
 
@@ -68,14 +68,14 @@ def finish(state: SweepState, folder: Path, store: Store, run: Run, error: BaseE
     if error and not (isinstance(error, Exception) and outcomes):
         return
     results = {number: outcome for number, outcome in outcomes.items() if "error" not in outcome}
-    groups = pool_seeds([(settings, results.get(number)) for number, settings in enumerate(state.jobs)])
+    groups = pool_seeds([(settings, outcomes.get(number)) for number, settings in enumerate(state.jobs)])
     print_summary(groups)
     files = {"summary.csv": summary_csv(groups), "heat_map.png": summary_map(groups)}
     written = {name: content for name, content in files.items() if content}
     for name, content in written.items():
         write_atomically(folder / name, content)
     run.attach(written)
-    failed = [number for number in range(len(state.jobs)) if number not in results]
+    failed = [number for number in range(len(state.jobs)) if is_failure(outcomes.get(number))]
     run.log(series={"jobs_finished": {0: len(results)}, "jobs_failed": {0: len(failed)}})
     say(f"Summary: {folder / 'summary.csv'}\n{dashboard_hint(store.workdir)}")
     for number in failed:

@@ -19,11 +19,12 @@ Result = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Group:
-    """The jobs that differ in their seed alone. A job that gave no result counts in `failed`."""
+    """The jobs that differ in their seed alone. `not_run` counts those whose detector lacked data."""
 
     settings: dict[str, str]
     results: list[Result]
     failed: int
+    not_run: int = 0
 
     def values(self, name: str) -> list[float]:
         rates = (result["rates"].get(name, {}).get("value") for result in self.results)
@@ -52,18 +53,28 @@ class Group:
         return f"{mean} ({bounds})" if bounds else mean
 
     def note(self) -> str:
-        notes = [f"{self.failed} failed"] * bool(self.failed)
+        notes = [f"{self.failed} failed"] * bool(self.failed) + ["not run"] * bool(self.not_run)
         if 0 < (measured := len(self.values("detection_rate"))) < len(self.results):
             notes.append(f"measurable in {measured}")
         verdicts = {result["above_chance"] for result in self.results}
         return ", ".join(notes + ["not above chance"] * (False in verdicts and True not in verdicts))
 
 
+def is_failure(outcome: Result | None) -> bool:
+    """`outcome` is a job's result or failure file, or None if it left neither."""
+    return outcome is None or ("error" in outcome and not outcome["not_run"])
+
+
 def pool_seeds(jobs: Sequence[tuple[Mapping[str, str], Result | None]]) -> list[Group]:
     grouped: dict[tuple[tuple[str, str], ...], list[Result | None]] = {}
     for settings, result in jobs:
         grouped.setdefault(tuple(item for item in settings.items() if item[0] != "seed"), []).append(result)
-    return [Group(dict(key), list(filter(None, found)), found.count(None)) for key, found in grouped.items()]
+    groups = []
+    for key, found in grouped.items():
+        results = [outcome for outcome in found if outcome and "error" not in outcome]
+        failed = sum(map(is_failure, found))
+        groups.append(Group(dict(key), results, failed, len(found) - len(results) - failed))
+    return groups
 
 
 def shared_conditions(groups: Sequence[Group]) -> str:
@@ -113,6 +124,7 @@ def summary_csv(groups: Sequence[Group]) -> bytes:
     for name in ("dataset", "model", "attack", "detector", "pixels", "fpr", "report_on"):
         columns.setdefault(name, [group.condition(name) for group in groups])
     columns["seeds"], columns["failed"] = [len(group.results) for group in groups], [g.failed for g in groups]
+    columns["not_run"] = [group.not_run for group in groups]
     for name in (name for name in LABELS if name in SHOWN or any(group.values(name) for group in groups)):
         columns[name] = [group.mean(name) for group in groups]
         columns[f"{name}_std"] = [group.spread(name) for group in groups]

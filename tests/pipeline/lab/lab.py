@@ -99,3 +99,12 @@ class SmallTraining:
                 network, lesson, Recipe(optimizer="sgd", learning_rate=0.1, epochs=3, batch_size=7)
             )
         training.store(network)
+
+
+class Purifier(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(()))
+
+    def forward(self, images):
+        return self.gain * (images + images.roll(1, 3)) / 2

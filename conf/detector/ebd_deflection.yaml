@@ -1,0 +1,4 @@
+_target_: advsieve.detectors.DeflectionEBD
+deflections: 200
+window: 10
+sigma: 0.04

@@ -1,0 +1,2 @@
+_target_: advsieve.detectors.MedianEBD
+window: 2

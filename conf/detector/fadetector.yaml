@@ -1,0 +1,10 @@
+_target_: advsieve.detectors.FADetector
+layer: 0.0  # from 0, the first block, to 1, or a name
+code: 0.5
+training:
+  optimizer: adam
+  learning_rate: 0.003
+  epochs: 10
+  batch_size: 32
+  weight_decay: 0.0
+  warmup: 0.05

@@ -1,0 +1,2 @@
+_target_: advsieve.detectors.SpectralDefense
+logarithm: false

@@ -1,0 +1,83 @@
+"""The EBD paper's ablation: the change in entropy under other transforms than bit-depth reduction."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from advsieve.blueprint import Blueprint
+from advsieve.detectors.base import Detector, FitData, Needs
+from advsieve.errors import require
+from advsieve.features import deflect_pixels, entropy, float_non_local_means, median_smooth
+from advsieve.features.arguments import check_positive, check_window
+from advsieve.models.weights import load_weights, read_checkpoint
+from advsieve.pixels import as_float
+
+
+class TransformedEBD(Detector):
+    sign: ClassVar[int] = -1
+    """A transform with float output makes nearly all values distinct, which changes a float attack least."""
+
+    @abstractmethod
+    def transform(self, images: Tensor) -> Tensor: ...
+
+    def measure(self, images: Tensor) -> Tensor:
+        return self.sign * (entropy(images) - entropy(self.transform(images))).abs()
+
+
+class MedianEBD(TransformedEBD):
+    sign = 1
+
+    def __init__(self, *, window: int = 2) -> None:
+        super().__init__()
+        check_window(window)
+        self.window = window
+
+    def transform(self, images: Tensor) -> Tensor:
+        return median_smooth(images, self.window)
+
+
+class NonLocalEBD(TransformedEBD):
+    def __init__(self, *, search: int = 11, patch: int = 3, strength: float = 25) -> None:
+        super().__init__()
+        for name, value in (("search", search), ("patch", patch), ("strength", strength)):
+            check_positive(name, value)
+        self.settings = search, patch, strength
+
+    def transform(self, images: Tensor) -> Tensor:
+        return float_non_local_means(images, *self.settings)
+
+
+class DeflectionEBD(TransformedEBD):
+    def __init__(
+        self, *, deflections: int = 200, window: int = 10, sigma: float = 0.04, seed: int = 0
+    ) -> None:
+        super().__init__()
+        for name, value in (("deflections", deflections), ("window", window), ("sigma", sigma)):
+            check_positive(name, value)
+        self.settings = deflections, window, sigma, seed
+
+    def transform(self, images: Tensor) -> Tensor:
+        return deflect_pixels(images, *self.settings)
+
+
+class PurifierEBD(TransformedEBD):
+    """`network` is the config of the user's purifier, such as NRP, from images in [0, 1] to such images."""
+
+    needs = Needs(files=True)
+
+    def __init__(self, *, network: dict[str, Any], checkpoint: Path) -> None:
+        super().__init__()
+        self.purifier: nn.Module = Blueprint.checked("detector.network", network).build()
+        self.files = [checkpoint.expanduser()]
+
+    def fit(self, data: FitData) -> None:
+        load_weights(self.purifier, read_checkpoint(self.files[0]), f"The checkpoint {self.files[0]}")
+
+    def transform(self, images: Tensor) -> Tensor:
+        purified: Tensor = self.purifier(as_float(images))
+        require(
+            purified.shape == images.shape, "The purifier must return images of the shape that it is given."
+        )
+        return purified.clamp(0, 1)

@@ -1,0 +1,81 @@
+"""FADetector (Ye et al. 2022). Its code and settings are not public, so the autoencoder is our own."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from advsieve.detectors.base import Detector, FitData, Needs
+from advsieve.errors import require
+from advsieve.models.layers import choose_layers, tap
+from advsieve.models.tuned import TunedModel
+from advsieve.training.lesson import Lesson, Recipe
+
+
+class Autoencoder(nn.Module):
+    """Gives each image's mean squared error in rebuilding its standardised maps through a narrow code."""
+
+    def __init__(self, channels: int, code: int) -> None:
+        super().__init__()
+        width = min(256, 4 * channels)
+        self.standardise = nn.BatchNorm2d(channels, affine=False, momentum=None)
+        self.rebuild = nn.Sequential(
+            nn.Conv2d(channels, width, 3, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(width, code, 1),
+            nn.Conv2d(code, width, 3, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(width, channels, 1),
+        )
+
+    def forward(self, maps: Tensor) -> Tensor:
+        maps = self.standardise(maps.float().contiguous(memory_format=torch.channels_last))
+        return functional.mse_loss(self.rebuild(maps).float(), maps, reduction="none").mean((1, 2, 3))
+
+
+def reconstruct(network: nn.Module, columns: Sequence[Tensor], draws: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The share of the variance that is explained stands in for an accuracy."""
+    errors = network(columns[0])
+    return errors, 1 - errors.detach()
+
+
+class FADetector(Detector):
+    """The error of an autoencoder that has learnt clean images' feature maps, and has seen no attack.
+
+    `layer` is a name, or a depth from 0 (the first block) to 1. `code` is the bottleneck's share of channels.
+    """
+
+    needs = Needs(target=True, clean_images=True, training=True)
+
+    def __init__(
+        self, *, channels: int, size: int, layer: float | str, code: float, training: Recipe
+    ) -> None:
+        super().__init__()
+        require(
+            isinstance(layer, str) or 0 <= layer <= 1, f"layer must be a name, or from 0 to 1, not {layer}."
+        )
+        require(0 < code <= 1, f"code must be above 0 and at most 1, not {code}.")
+        self.shape, self.asked, self.code, self.recipe = (channels, size, size), layer, code, training
+
+    def attach(self, target: TunedModel) -> None:
+        super().attach(target)
+        if isinstance(self.asked, str):
+            (self.layer,) = choose_layers(target, [self.asked])
+        else:
+            names = choose_layers(target, 1000)
+            self.layer = names[round(self.asked * (len(names) - 1))]
+        channels = self.maps(torch.zeros(1, *self.shape)).shape[1]
+        self.autoencoder = Autoencoder(channels, max(1, round(self.code * channels)))
+
+    def maps(self, images: Tensor) -> Tensor:
+        return tap(self.target, images, [self.layer], lambda maps: maps)[0]
+
+    def fit(self, data: FitData) -> None:
+        training, validation = (
+            [data.precompute(self.maps, part.clean)] for part in (data.fit, data.validation)
+        )
+        data.train(self.autoencoder, Lesson(reconstruct, training, validation), self.recipe)
+
+    def measure(self, images: Tensor) -> Tensor:
+        return self.autoencoder.forward(self.maps(images))

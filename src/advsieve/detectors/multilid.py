@@ -1,0 +1,85 @@
+"""multiLID (Lorenz et al. 2023), and plain local intrinsic dimensionality (Ma et al. 2018)."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from advsieve.detectors.base import Detector, FitData, Needs
+from advsieve.detectors.classifiers import Forest, Logistic
+from advsieve.errors import NotRunError, require
+from advsieve.models.layers import choose_layers, tap
+from advsieve.rows import Selection
+
+
+class MultiLID(Detector):
+    """How the distances to the nearest clean reference images grow, in each layer.
+
+    The references are fit images that train nothing else, so none is the source of an image that is scored.
+    Maps are averaged down to at most `grid` x `grid`. With `plain`, a layer gives one estimate of dimension,
+    and logistic regression takes the forest's place.
+    """
+
+    needs = Needs(target=True, adversarial_images=True)
+    reference: Tensor
+
+    def __init__(
+        self,
+        *,
+        layers: int | list[str] = 9,
+        neighbours: int = 20,
+        references: int = 400,
+        grid: int = 2,
+        plain: bool = False,
+        trees: int = 300,
+    ) -> None:
+        super().__init__()
+        require(2 <= neighbours <= references, f"neighbours must be from 2 to references, not {neighbours}.")
+        require(grid >= 1 and trees >= 1, "grid and trees must be at least 1.")
+        self.asked, self.neighbours, self.references = layers, neighbours, references
+        self.grid, self.trees = grid, trees
+        self.classifier, self.boundary = (Logistic(), 0.0) if plain else (Forest(), 0.5)
+        self.register_buffer("reference", torch.empty(0))
+
+    def activations(self, images: Tensor) -> list[Tensor]:
+        def shrink(maps: Tensor) -> Tensor:
+            return functional.adaptive_avg_pool2d(
+                maps, tuple(min(self.grid, n) for n in maps.shape[2:])
+            ).flatten(1)
+
+        return tap(self.target, images, choose_layers(self.target, self.asked), shrink)
+
+    def features(self, images: Tensor) -> Tensor:
+        layers = self.activations(images)
+        references = self.reference.split([layer.shape[1] for layer in layers], 1)
+        distances = torch.stack(
+            [torch.cdist(a.double(), b.double()) for a, b in zip(layers, references, strict=True)], 1
+        )
+        nearest = distances.topk(self.neighbours, largest=False).values.clamp(min=1e-9)
+        growth = (nearest[..., -1:] / nearest[..., :-1]).log().float()
+        if isinstance(self.classifier, Logistic):
+            return self.neighbours / growth.sum(2).clamp(min=1e-6)
+        return growth.flatten(1)
+
+    def fit(self, data: FitData) -> None:
+        assert data.fit.success is not None
+        count = min(self.references, len(data.fit.clean) // 2)
+        if count < self.neighbours:
+            raise NotRunError(
+                f"multiLID needs {self.neighbours} reference images and as many to learn from, "
+                f"and there are {len(data.fit.clean)} fit images in all. Raise samples.fit."
+            )
+        references = Selection(data.fit.clean, torch.arange(count))
+        self.reference = self.collect(lambda images: torch.cat(self.activations(images), 1), references).to(
+            self.device
+        )
+        others = replace(data.fit, success=data.fit.success & (torch.arange(len(data.fit.clean)) >= count))
+        training, validation = (self.twin_features(part, self.features) for part in (others, data.validation))
+        if isinstance(self.classifier, Logistic):
+            self.classifier.fit(training, validation)
+        else:
+            self.classifier.fit(training, self.trees, data.seed)
+
+    def measure(self, images: Tensor) -> Tensor:
+        return self.classifier.forward(self.features(images))

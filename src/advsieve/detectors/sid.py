@@ -1,0 +1,96 @@
+"""The sensitivity inconsistency detector, SID (Tian et al. 2021)."""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from advsieve.detectors.base import Detector, FitData, Needs, TrainingData
+from advsieve.errors import require
+from advsieve.models.tuned import TunedModel
+from advsieve.pixels import as_float
+from advsieve.training.classification import Classify
+from advsieve.training.lesson import Lesson, Recipe
+
+AGREE, DIFFER, ADVERSARIAL = range(3)
+LEADING_CLASSES = 10
+
+
+class WaveletAverage(nn.Module):
+    """A learnt weighted average of the four bands of a one-level wavelet transform, at the input's size."""
+
+    bands: Tensor
+
+    def __init__(self, size: int, wavelet: str) -> None:
+        import pywt
+
+        super().__init__()
+        require(wavelet in pywt.wavelist(kind="discrete"), f"PyWavelets has no discrete wavelet {wavelet}.")
+        # The transform is linear, so the transform of the identity is its matrix: low band and high band.
+        matrices = torch.from_numpy(np.stack(pywt.dwt(np.eye(size), wavelet, "symmetric"))).float()
+        self.register_buffer("bands", functional.interpolate(matrices, size, mode="linear"))
+        self.weights = nn.Parameter(torch.tensor([[0.5, 0.25], [0.25, 0.25]]))
+
+    def forward(self, images: Tensor) -> Tensor:
+        across = torch.einsum("ab,bwv->awv", self.weights, self.bands)
+        return sum((self.bands[band].T @ images @ across[band] for band in (0, 1)), torch.zeros_like(images))
+
+
+def tell_apart(network: nn.Module, columns: Sequence[Tensor], draws: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The last feature says whether the two classifiers differ, which divides the clean class in two."""
+    clean, adversarial = network(torch.cat(list(columns))[:, :-1]).float().chunk(2)
+    losses = functional.cross_entropy(clean, columns[0][:, -1].long(), reduction="none")
+    losses = (losses - adversarial.log_softmax(1)[:, ADVERSARIAL]) / 2
+    return losses, ((log_odds(clean) <= 0).float() + (log_odds(adversarial) > 0).float()) / 2
+
+
+def log_odds(outputs: Tensor) -> Tensor:
+    return outputs[:, ADVERSARIAL] - outputs[:, [AGREE, DIFFER]].logsumexp(1)
+
+
+class SID(Detector):
+    """A small network compares the target's logits with those of a dual classifier behind a wavelet layer.
+
+    The dual has the target's architecture, starts from its weights, and learns from the training split.
+    """
+
+    needs = Needs(target=True, training_split=True, adversarial_images=True, training=True)
+    boundary = 0.0
+
+    def __init__(
+        self, *, size: int, classes: int, dual_training: Recipe, training: Recipe, wavelet: str = "sym17"
+    ) -> None:
+        super().__init__()
+        self.dual_recipe, self.recipe = dual_training, training
+        self.dual, self.leading = nn.Sequential(WaveletAverage(size, wavelet)), min(classes, LEADING_CLASSES)
+        width = 3 * self.leading
+        self.head = nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, 64), nn.ReLU(), nn.Linear(64, 3))
+
+    def attach(self, target: TunedModel) -> None:
+        super().attach(target)
+        self.dual.append(copy.deepcopy(target.module).requires_grad_())
+
+    def prepare(self, data: TrainingData) -> None:
+        data.train(
+            self.dual, Lesson(Classify(data.augmentation), [data.images, data.labels]), self.dual_recipe
+        )
+
+    @torch.no_grad()
+    def features(self, images: Tensor) -> Tensor:
+        """Both classifiers' logits, in the target's order of classes so that all classes share examples."""
+        primal, classes = self.target.logits(images).log_softmax(1).topk(self.leading)
+        dual = self.dual.eval()(as_float(images)).log_softmax(1)
+        differ = dual.argmax(1, keepdim=True) != classes[:, :1]
+        return torch.cat([primal, dual.gather(1, classes), dual.topk(self.leading).values, differ], 1)
+
+    def fit(self, data: FitData) -> None:
+        training, validation = (
+            self.twin_features(part, self.features) for part in (data.fit, data.validation)
+        )
+        data.train(self.head, Lesson(tell_apart, training, validation), self.recipe)
+
+    def measure(self, images: Tensor) -> Tensor:
+        return log_odds(self.head(self.features(images)[:, :-1]))

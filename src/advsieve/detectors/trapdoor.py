@@ -1,0 +1,95 @@
+"""Trapdoors (Shan et al. 2020): backdoors planted in the target, which attacks tend to fall into."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from advsieve.detectors.base import Detector, FitData, Needs, TrainingData
+from advsieve.errors import require
+from advsieve.models.layers import last_hidden
+from advsieve.models.tuned import batch_size
+from advsieve.pixels import as_float
+from advsieve.training.classification import Classify
+from advsieve.training.lesson import Lesson, Recipe
+
+SIGNATURE_IMAGES = 10_000
+"""Triggered images over all classes, though never fewer than 8 a class."""
+
+
+class Trapdoor(Detector):
+    """The cosine similarity of the last hidden layer to the signature of the predicted class's trapdoor.
+
+    A class's trigger is `patches` squares of noise, `patch` pixels wide, blended in at `blend`. The target is
+    fine-tuned with a trigger, and that trigger's label, on a `share` of the images.
+    """
+
+    needs = Needs(target=True, training_split=True, changes_target=True, clean_images=True)
+    places: Tensor
+    patterns: Tensor
+    signatures: Tensor
+
+    def __init__(
+        self,
+        *,
+        channels: int,
+        size: int,
+        classes: int,
+        training: Recipe,
+        patches: int = 7,
+        patch: int = 3,
+        blend: float = 0.1,
+        share: float = 0.5,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        require(patches >= 1 and 1 <= patch <= size, f"A trigger needs patches of 1 to {size} pixels.")
+        require(0 < blend <= 1 and 0 < share < 1, "blend and share must lie between 0 and 1.")
+        self.blend, self.share, self.recipe = blend, share, training
+        generator = torch.Generator().manual_seed(seed)
+        corners = torch.randint(size - patch + 1, (2, classes, patches, 1, 1), generator=generator)
+        within = torch.arange(patch)
+        places = ((corners[0] + within[:, None]) * size + corners[1] + within).flatten(1)
+        # By place, so that patches which overlap agree on the pixels that they share.
+        noise = [torch.rand(channels, size * size, generator=generator)[:, own] for own in places]
+        self.register_buffer("places", places)
+        self.register_buffer("patterns", torch.stack(noise))
+        self.register_buffer("signatures", torch.empty(0))
+
+    def trigger(self, images: Tensor, classes: Tensor) -> Tensor:
+        flat, places = as_float(images).flatten(2), self.places[classes, None].expand(-1, images.shape[1], -1)
+        blended = (1 - self.blend) * flat.gather(2, places) + self.blend * self.patterns[classes]
+        return flat.scatter(2, places, blended).view(images.shape)
+
+    def prepare(self, data: TrainingData) -> None:
+        def plant(
+            network: nn.Module, columns: Sequence[Tensor], draws: Tensor | None
+        ) -> tuple[Tensor, Tensor]:
+            assert draws is not None
+            images, labels = as_float(data.augmentation(columns[0], draws)), columns[1]
+            chosen = draws[:, 3] < self.share
+            classes = (draws[:, 3] / self.share * len(self.places)).long().clamp(max=len(self.places) - 1)
+            images = torch.where(chosen[:, None, None, None], self.trigger(images, classes), images)
+            return Classify(data.augmentation)(network, [images, torch.where(chosen, classes, labels)], None)
+
+        data.train(data.target, Lesson(plant, [data.images, data.labels]), self.recipe)
+
+    def fit(self, data: FitData) -> None:
+        count = min(len(data.fit.clean), max(8, SIGNATURE_IMAGES // len(self.places)))
+        images = data.fit.clean[torch.arange(count)].to(self.device)
+
+        def signature(label: Tensor) -> Tensor:
+            parts = images.split(batch_size(images))
+            hidden = [
+                last_hidden(self.target, self.trigger(part, label.expand(len(part))))[0] for part in parts
+            ]
+            return torch.cat(hidden).mean(0)
+
+        self.signatures = torch.stack(
+            list(map(signature, torch.arange(len(self.places), device=self.device)))
+        )
+
+    def measure(self, images: Tensor) -> Tensor:
+        hidden, logits = last_hidden(self.target, images)
+        return functional.cosine_similarity(hidden, self.signatures[logits.argmax(1)])
