@@ -8,7 +8,7 @@ training:
   epochs: ${dataset.suggested.training.epochs}
   batch_size: ${dataset.suggested.training.batch_size}
   weight_decay: ${dataset.suggested.training.weight_decay}
-  warmup: 0.05
+  warmup: 0.15
 augmentation:
   shift: ${dataset.suggested.augmentation.shift}
   flip: ${dataset.suggested.augmentation.flip}

@@ -4,7 +4,7 @@ window: ${dataset.suggested.window}
 filter: butterworth  # or gaussian, ideal, none
 cutoff: ${dataset.suggested.cutoff}
 magnitude: false  # true drops the sign of the filter's output
-backbone: ${dataset.suggested.backbone}  # any architecture that timm knows
+backbone: ${dataset.suggested.backbone}  # a timm architecture
 training:
   optimizer: adamw
   learning_rate: 0.001

@@ -26,6 +26,7 @@ from advsieve.pixels import check_layout
 
 FORMAT = 1
 MANIFEST, DETECTOR_WEIGHTS, TARGET_WEIGHTS = "bundle.json", "detector.safetensors", "target.safetensors"
+STAGING = ".export-"
 OWN_CLASSES = {f"{package.__name__}.{name}" for package in (detectors, models) for name in package.__all__}
 
 
@@ -100,7 +101,13 @@ def check_destination(folder: Path) -> None:
     """Refuse a place where writing a bundle would destroy anything but an earlier bundle."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     require(nearest.is_dir(), f"Cannot export to {folder}, as {nearest} is a file. Choose another folder.")
-    names = {path.name for path in folder.glob("*")}
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot export to {folder}, as {nearest} is not writable. Choose another folder."
+        ) from error
+    names = {path.name for path in folder.glob("*") if not path.name.startswith((STAGING, ".DS_Store"))}
     is_bundle = (
         MANIFEST in names
         and names <= {MANIFEST, DETECTOR_WEIGHTS, TARGET_WEIGHTS}
@@ -115,22 +122,23 @@ def check_destination(folder: Path) -> None:
 def write_bundle(
     folder: Path, description: Description, weights: Path | None, target_weights: Path | None
 ) -> None:
-    """Write the whole bundle beside `folder` first, so that a failure leaves an earlier one intact."""
-    folder = folder.resolve()
+    """Write the whole bundle aside first, so that a failure leaves an earlier one intact."""
     check_destination(folder)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".export-", dir=folder.parent) as temporary:
-        staged = Path(temporary, "new")
-        staged.mkdir()
+    folder.mkdir(parents=True, exist_ok=True)
+    # The folder itself stays: it may be a mount point, or the current one.
+    with tempfile.TemporaryDirectory(prefix=STAGING, dir=folder) as temporary:
+        staged = Path(temporary)
         for source, name in ((weights, DETECTOR_WEIGHTS), (target_weights, TARGET_WEIGHTS)):
             if source:
                 shutil.copyfile(source, staged / name)
         content = DESCRIPTION.dump_python(description, mode="json")
         header = {"format": FORMAT, "advsieve": version("advsieve"), "sha256": checksum(content, staged)}
         (staged / MANIFEST).write_text(json.dumps(header | {"description": content}, indent=1))
-        if folder.exists():
-            folder.rename(Path(temporary, "old"))
-        staged.rename(folder)
+        for name in (MANIFEST, DETECTOR_WEIGHTS, TARGET_WEIGHTS):
+            if (staged / name).exists():
+                (staged / name).replace(folder / name)
+            else:
+                (folder / name).unlink(missing_ok=True)
 
 
 def read_description(folder: Path) -> Description:

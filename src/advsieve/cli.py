@@ -14,8 +14,8 @@ from advsieve.workdir import DEFAULT_WORKDIR, Workdir
 RUN_HELP = """\
 usage: advsieve run [-m] [key=value ...]
 
-Train or load a target, attack it, fit and calibrate a detector, and log what it catches.
-With -m, each key may list several values, and a job runs for every combination.
+Train or load a target, attack it, fit and calibrate a detector, and log what
+it catches. With -m, a job runs for every combination of the listed values.
 
 Choices
 {choices}
@@ -23,14 +23,14 @@ Choices
 Main settings
   attack.eps=8/255       the budget, as a fraction or a decimal
   bit_depth=7            EBD's reduced depth, from 1 to 7
-  pixels=uint8           or float, which leaves the attack's output unrounded
+  pixels=uint8           or float, which leaves attacks unrounded
   fpr=0.025              the false-positive rate to calibrate to
   seed=0 split_seed=0    of training and attacks; of the split into parts
-  samples.evaluation=N   source images in a part: also samples.fit and samples.calibration
+  samples.evaluation=N   also samples.fit and samples.calibration
   dataset.path=DIR       local data in place of a download
   model.checkpoint=FILE  weights in place of training
-  fit_attack= fit_model= what the detector is fitted on; by default attack and model
-  source_model=          what the attack is crafted on; by default model
+  fit_attack= fit_model= what the detector is fitted on
+  source_model=          what the attack is crafted on
   export=DIR             write the calibrated detector as a bundle
   study=NAME             the MLflow experiment
   workdir=DIR            holds the cache, the MLflow store and all outputs
@@ -45,7 +45,7 @@ Examples
 def run_help() -> str:
     lines = [
         textwrap.fill(
-            ", ".join(configs.choices(group)), 100, initial_indent=f"  {group:12}", subsequent_indent=" " * 14
+            ", ".join(configs.choices(group)), 79, initial_indent=f"  {group:12}", subsequent_indent=" " * 14
         )
         for group in configs.GROUPS
     ]

@@ -1,10 +1,14 @@
 """One of the processes that share a piece of work."""
 
+import threading
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from tqdm import tqdm
+
+# Its default lock is a semaphore, which a killed worker leaks with a warning.
+tqdm.set_lock(threading.RLock())
 
 
 @dataclass(frozen=True)

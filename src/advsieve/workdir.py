@@ -1,5 +1,6 @@
 """The one folder that advsieve writes to, and the leases that show who is at work in it."""
 
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,11 @@ from filelock import BaseFileLock, FileLock, Timeout
 DEFAULT_WORKDIR = "advsieve-work"
 
 
+def absolute(place: object) -> Path:
+    # Unlike pathlib's, this leaves the `~` of an unknown user as it is.
+    return Path(os.path.expanduser(str(place))).absolute()  # noqa: PTH111
+
+
 @dataclass(frozen=True)
 class Workdir:
     """All locks are the operating system's, so they end with their process, however that ends."""
@@ -19,7 +25,7 @@ class Workdir:
 
     @classmethod
     def at(cls, place: object) -> "Workdir":
-        return cls(Path(str(place)).expanduser().absolute())
+        return cls(absolute(place))
 
     @property
     def cache(self) -> Path:

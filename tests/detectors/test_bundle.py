@@ -48,7 +48,8 @@ def test_images_of_another_size_are_refused(tmp_path):
 
 
 def test_an_export_replaces_a_bundle_and_nothing_else(tmp_path):
-    export(export(tmp_path))
+    folder = tmp_path.stat().st_ino
+    assert export(export(tmp_path)).stat().st_ino == folder
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match="not a bundle"):
         export(tmp_path)

@@ -139,7 +139,7 @@ def new_bench(tmp_path_factory, digits, empty_store):
         benches.append(bench)
         return bench
 
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)}
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(LAB)
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)

@@ -44,6 +44,17 @@ MISTAKES = {
     "dataset.path=/nowhere": "is not a folder",
     "dataset=cifar10": "32 x 32 x 3",
     "export={data}": "not a bundle",
+    "export=/proc/bundle": "is not writable",
+    "workdir=null": "workdir needs",
+    "model.mean=nan": "finite",
+    "model.checkpoint=~nobody-at-all/x": "there is no file",
+    "fit_attack.eps=0.1": "fit_attack=NAME",
+    "fit_attack=deepfool fit_attack.steps=-4": "fit_attack: steps",
+    "detector.bit_depth=3": "not as detector.bit_depth",
+    "detector=lhe_resnet detector.backbone=vgg11": "cannot take 28-pixel images",
+    "dataset=imagenet model=resnet50 model.architecture=resnet18": "fix the network",
+    "seed=1 -m bit_depth=4,5 fpr=2": "fpr must lie",
+    "-m --cfg job": "leave out -m",
     "-m study=a,b": "A sweep has one study",
     "-m seed=interval(0,1)": "not a list of values",
 }
@@ -81,6 +92,11 @@ def test_a_failed_download_leaves_nothing_behind(new_bench, monkeypatch, capsys)
     assert_refused(bench, capsys, ["dataset.path=null"], "Could not download mnist")
     assert not list((bench.workdir / "data").iterdir())
     assert [run.info.status for run in bench.runs()] == ["FAILED"]
+
+
+def test_a_target_that_did_not_learn_is_not_used(new_bench, capsys):
+    assert new_bench().status("model.training.learning_rate=1e-9", "model.training.epochs=1") == 2
+    assert "did not learn" in capsys.readouterr().err
 
 
 def test_help_lists_every_choice_without_heavy_imports():

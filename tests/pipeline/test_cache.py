@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from advsieve.cli import main
 from advsieve.pipeline.entries import Draft
 from advsieve.pipeline.shards import Layout, Table, write_shards
+from advsieve.pipeline.stages.targets import Predictions
 from advsieve.rank import Rank
 
 
@@ -42,9 +43,7 @@ def test_only_a_random_attack_runs_again_for_another_seed(bench, reference):
 def test_training_precision_is_part_of_the_key(new_bench):
     bench = new_bench()
     for precision in ("32-true", "bf16-mixed"):
-        result = bench.run(
-            f"trainer.precision={precision}", "model.training.epochs=1", "samples.evaluation=3"
-        )
+        result = bench.run(f"trainer.precision={precision}", "samples.evaluation=3")
         assert computed(result)["targets"] == 1
 
 
@@ -60,6 +59,27 @@ def test_moved_data_hits_and_changed_data_misses_even_with_its_old_date(bench, d
     after = bench.run(f"dataset.path={copy}")
     assert after["clean_accuracy"] < 0.2 < before["clean_accuracy"]
     assert "targets" not in computed(after)
+
+
+@pytest.mark.parametrize("rewritten", [False, True])
+def test_data_that_changes_under_a_stage_voids_it_but_new_permissions_do_not(
+    bench, digits, tmp_path, monkeypatch, rewritten
+):
+    path, run = shutil.copytree(digits, tmp_path / "data") / "test.npz", Predictions.run
+
+    def disturbed(*arguments):
+        run(*arguments)
+        path.write_bytes(path.read_bytes() + b"\0") if rewritten else path.chmod(0o600)
+
+    monkeypatch.setattr(Predictions, "run", disturbed)
+    assert bench.status(f"dataset.path={path.parent}", "samples.evaluation=9") == (2 if rewritten else 0)
+    assert bool(list(bench.workdir.glob("cache/predictions/*/*"))) != rewritten
+
+
+def test_examples_from_bfloat16_gradients_are_kept_apart(bench, monkeypatch):
+    for has_it in (True, False):
+        monkeypatch.setattr("advsieve.pipeline.job.cpu_has_bfloat16", lambda device, answer=has_it: answer)
+        assert computed(bench.run("samples.evaluation=9"))["examples"] == 1
 
 
 def test_a_checkpoint_is_known_by_its_content(bench, reference, tmp_path):

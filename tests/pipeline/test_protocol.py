@@ -121,9 +121,9 @@ def test_every_rate_has_a_count_and_an_interval(reference):
 def test_the_result_says_what_the_detector_knew(bench):
     other = [
         "source_model=cnn",
-        "source_model.training.epochs=1",
+        "source_model.training.epochs=8",
         "fit_model=cnn",
-        "fit_model.training.epochs=1",
+        "fit_model.training.epochs=8",
     ]
     result = bench.run("detector=spy", "fit_attack=fgsm", "fit_attack.eps=50/255", *other)
     knew = {
@@ -134,7 +134,8 @@ def test_the_result_says_what_the_detector_knew(bench):
 
 
 def test_a_transferred_attack_is_judged_by_the_target(bench, reference):
-    result = bench.run("source_model=cnn", "source_model.training.epochs=1")
+    result = bench.run("source_model=watched", "source_model.training.epochs=4")
+    assert result["conditions"]["source_model"] == "another watched"
     assert (bench.scores()["attacked"] == reference.scores()["attacked"]).all()
     assert result["attack_success_rate"] < reference.result()["attack_success_rate"]
 

@@ -36,7 +36,14 @@ def test_a_failing_job_does_not_stop_the_others(bench, capsys):
     assert pd.read_csv(bench.folder() / "summary.csv")["failed"].tolist() == [1, 1, 1, 0]
     assert "ZeroDivisionError" in json.loads((bench.folder() / "1" / "failure.json").read_text())["error"]
     assert "bit_depth=9" in bench.runs()[1].data.tags["error"]
-    assert "3 of 4 jobs failed" in capsys.readouterr().err
+    messages = capsys.readouterr().err
+    assert messages.startswith("Some jobs will fail: bit_depth=9")
+    assert "3 of 4 jobs failed" in messages
+
+
+def test_a_role_can_be_swept_against_its_default(bench):
+    assert bench.status("-m", "detector=spy", "fit_attack=null,fgsm", "samples.evaluation=9") == 0
+    assert [bench.result(job)["conditions"]["fit_attack"] for job in (0, 1)] == ["watched", "fgsm"]
 
 
 def test_each_job_of_a_sweep_exports_its_own_bundle(bench, tmp_path):

@@ -59,9 +59,11 @@ def test_the_dashboard_serves_the_runs_and_a_job_can_log_to_it(new_bench, refere
         assert client.connect_ex(("127.0.0.1", port)) != 0
 
 
-def test_a_work_directory_may_have_any_name(new_bench, reference):
+def test_a_work_directory_may_move_and_have_any_name(new_bench, reference):
     bench = new_bench(like=reference, cold=True)
+    bench.run("samples.evaluation=9")
     bench.workdir = bench.workdir.rename(bench.workdir.with_name("naïve 100%25 (#1)?"))
     bench.run()
-    assert len(list(bench.workdir.glob("mlflow/artifacts/*/artifacts/roc.png"))) == len(bench.runs()) == 1
+    assert len(list(bench.workdir.glob("mlflow/artifacts/*/artifacts/roc.png"))) == len(bench.runs()) == 2
+    assert bench.client().list_artifacts(bench.runs()[0].info.run_id)
     assert {path.name for path in bench.workdir.parent.iterdir()} == {bench.workdir.name, "notes"}

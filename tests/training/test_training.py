@@ -1,3 +1,4 @@
+import joblib
 import pytest
 import torch
 from hypothesis import given
@@ -7,7 +8,8 @@ from torch import nn
 from advsieve.pipeline.entries import Draft
 from advsieve.pipeline.stages.learning import Training
 from advsieve.rank import Rank
-from advsieve.training.batches import Orders
+from advsieve.rows import Selection
+from advsieve.training.batches import Orders, loader
 from advsieve.training.classification import Augmentation, Classify
 from advsieve.training.lesson import Lesson, Recipe
 
@@ -38,3 +40,14 @@ def test_the_best_epoch_on_validation_is_kept(tmp_path):
     losses = [epoch["validation_loss"] for epoch in training.histories[0]]
     assert losses[0] < losses[2]
     assert nn.functional.cross_entropy(network(images), 1 - labels).item() == pytest.approx(losses[0])
+
+
+def test_reading_ahead_for_a_gpu_works_inside_a_joblib_worker():
+    def read():
+        rows = Selection(torch.arange(9), torch.arange(9))
+        batches = loader([rows], 3, 0, Rank(device=torch.device("meta")))
+        return batches.num_workers, sorted(torch.cat([batch.columns[0] for batch in batches]).tolist())
+
+    ((workers, rows),) = joblib.Parallel(2)([joblib.delayed(read)()])
+    assert workers > 0
+    assert rows == list(range(9))

@@ -11,6 +11,7 @@ from advsieve.data.folders import image_files, read_folders, split_folder
 from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages
 from advsieve.errors import require
+from advsieve.workdir import absolute
 
 Split = Literal["train", "test"]
 
@@ -41,7 +42,7 @@ class Dataset(ABC):
 
     @property
     def folder(self) -> Path:
-        return (self.path or self.data_root / self.name).expanduser().absolute()
+        return absolute(self.path or self.data_root / self.name)
 
     @abstractmethod
     def class_names(self) -> Sequence[str]:

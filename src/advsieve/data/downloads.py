@@ -9,6 +9,7 @@ from advsieve.data.dataset import Dataset, Split
 from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages, from_arrays
 from advsieve.errors import InputError, first_line
+from advsieve.workdir import absolute
 
 
 class Downloadable(Dataset):
@@ -19,12 +20,12 @@ class Downloadable(Dataset):
 
     @property
     def download_folder(self) -> Path:
-        return (
-            self.folder if self.path else self.data_root.expanduser().absolute()
-        ) / self.torchvision_folder
+        """Where torchvision's layout is, or will be: in the data set's folder, or else in `data_root`."""
+        own = self.folder / self.torchvision_folder
+        return own if self.path or own.is_dir() else absolute(self.data_root) / self.torchvision_folder
 
     def files(self, split: Split) -> list[Path]:
-        if super().files("test"):
+        if not (self.folder / self.torchvision_folder).is_dir() and super().files("test"):
             return super().files(split)
         if not self.download_folder.is_dir() and self.path is None:
             self.download()
@@ -45,7 +46,7 @@ class Downloadable(Dataset):
 
     def download(self) -> None:
         """Fetch into a temporary folder, so that a failure leaves no part of a data set behind."""
-        root = self.data_root.expanduser().absolute()
+        root = absolute(self.data_root)
         root.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".download-", dir=root) as temporary:
             try:

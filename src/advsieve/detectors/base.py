@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -150,7 +151,12 @@ class Detector(nn.Module, ABC):
         if not len(images):
             return torch.empty(0, dtype=torch.float64, device=images.device)
         self.eval()
-        with torch.autocast(self.device.type, enabled=False):
+        # TF32 would round differently from the job that calibrated the threshold.
+        exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+        with (
+            torch.autocast(self.device.type, enabled=False),
+            exact if self.device.type == "cuda" else nullcontext(),
+        ):
             parts = [self.measure(part.to(self.device)) for part in images.split(self.images_at_once(images))]
         scores = torch.cat(parts).to(images.device).double()
         name = type(self).__name__

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from advsieve.detectors.base import Detector, FitData, Needs
-from advsieve.errors import require
+from advsieve.errors import InputError, first_line, require
 from advsieve.features import (
     Filter,
     global_histogram_equalize,
@@ -58,6 +58,13 @@ class LHEResNet(Detector):
         self.network = timm_network(
             architecture=backbone, channels=channels, classes=1, size=size, stem="small_pooled"
         ).to(memory_format=torch.channels_last)
+        try:
+            with torch.no_grad():
+                self.network.eval()(torch.zeros(1, channels, size, size))
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(
+                f"{backbone} cannot take {size}-pixel images: {first_line(error)} Choose another backbone."
+            ) from error
 
     def features(self, images: Tensor) -> Tensor:
         """Return what the network sees, in half precision, which is how training stores it."""

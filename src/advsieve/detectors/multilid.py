@@ -39,14 +39,14 @@ class MultiLID(Detector):
         require(grid >= 1 and trees >= 1, "grid and trees must be at least 1.")
         self.asked, self.neighbours, self.references = layers, neighbours, references
         self.grid, self.trees = grid, trees
-        self.classifier, self.boundary = (Logistic(), 0.0) if plain else (Forest(), 0.5)
+        self.classifier: Logistic | Forest = Logistic() if plain else Forest()
+        self.boundary = 0.0 if plain else 0.5
         self.register_buffer("reference", torch.empty(0))
 
     def activations(self, images: Tensor) -> list[Tensor]:
         def shrink(maps: Tensor) -> Tensor:
-            return functional.adaptive_avg_pool2d(
-                maps, tuple(min(self.grid, n) for n in maps.shape[2:])
-            ).flatten(1)
+            size = min(self.grid, maps.shape[2]), min(self.grid, maps.shape[3])
+            return functional.adaptive_avg_pool2d(maps, size).flatten(1)
 
         return tap(self.target, images, choose_layers(self.target, self.asked), shrink)
 

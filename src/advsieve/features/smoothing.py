@@ -75,6 +75,6 @@ def deflect_pixels(images: Tensor, deflections: int, window: int, sigma: float, 
     def denoise(image: Array) -> Array:
         with np.errstate(invalid="ignore", divide="ignore"):
             denoised = denoise_wavelet(image, sigma, convert2ycbcr=image.shape[2] == 3, channel_axis=-1)
-        return np.nan_to_num(denoised).astype(np.float32)
+        return np.asarray(np.nan_to_num(denoised), np.float32)
 
     return map_images(denoise, deflected).clamp(0, 1).to(images.device)

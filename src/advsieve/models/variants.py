@@ -38,14 +38,17 @@ def frozen_copy(model: nn.Module) -> nn.Module:
     return clone
 
 
-def bfloat16_pays(model: nn.Module, device: torch.device) -> bool:
-    """Say whether `precision=auto` means bfloat16: for convolutions, on a CPU with instructions for it."""
+def cpu_has_bfloat16(device: torch.device) -> bool:
     return (
         device.type == "cpu"
         and torch.backends.mkldnn.is_available()
         and torch.cpu._is_avx512_bf16_supported()
-        and any(isinstance(module, nn.Conv2d) for module in model.modules())
     )
+
+
+def bfloat16_pays(model: nn.Module, device: torch.device) -> bool:
+    """Say whether `precision=auto` means bfloat16: for convolutions, on a CPU with instructions for it."""
+    return cpu_has_bfloat16(device) and any(isinstance(module, nn.Conv2d) for module in model.modules())
 
 
 def pad_rows(rows: Tensor) -> Tensor:

@@ -9,7 +9,6 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import hydra
@@ -24,8 +23,9 @@ from submitit.core.utils import FailedJobError, UncompletedJobError
 from advsieve.errors import InputError, JobError, first_line
 from advsieve.pipeline.cluster import cluster
 from advsieve.pipeline.configs import CONF, EXPERIMENTS
-from advsieve.pipeline.overrides import hydra_form, user_key
+from advsieve.pipeline.overrides import ROLES, SAME, hydra_arguments, user_key
 from advsieve.pipeline.stopping import Abort, until_command_ends
+from advsieve.workdir import absolute
 
 
 @cache
@@ -65,9 +65,9 @@ class SweepOpener(Callback):
 
 
 def register() -> None:
-    OmegaConf.register_new_resolver(
-        "path", lambda path: str(Path(str(path)).expanduser().absolute()), replace=True
-    )
+    OmegaConf.register_new_resolver("path", lambda path: str(absolute(path)), replace=True)
+    for group in set(ROLES.values()):
+        ConfigStore.instance().store(SAME, {}, group)
     for path in EXPERIMENTS.glob("*.yaml"):
         ConfigStore.instance().store(path.stem, OmegaConf.load(path), "experiment", "_global_")
 
@@ -80,8 +80,11 @@ def describe_mistake(error: Exception) -> str:
     if isinstance(error, OverrideParseException):
         return f"Cannot read `{error.override}`. Write key=value, with quotes around special characters."
     if unknown := re.match(r"Could not override '([^']*)'", text):
+        key = user_key(unknown[1])
+        if (role := key.partition(".")[0]) in ROLES and f"Key '{role}'" in str(error.__cause__):
+            return f"To set {key}, first choose one with {role}=NAME."
         return (
-            f"There is no setting {user_key(unknown[1])} for these choices. "
+            f"There is no setting {key} for these choices, or for one of them in a sweep. "
             "`advsieve run --help` lists the main ones, and `--cfg job` all of them."
         )
     if ambiguous := re.match(r"Ambiguous value for argument '(.*)'", text):
@@ -96,14 +99,15 @@ def run_hydra() -> None:
         raise InputError(describe_mistake(error)) from error
     except (BrokenExecutor, FailedJobError, UncompletedJobError) as error:
         raise JobError(
-            "A job's process was killed, or ran out of memory or time. Run the same command to go on."
+            "A job's process was killed, or ran out of memory or time. Jobs that submitit started "
+            "may still be running. Run the same command to go on."
         ) from error
 
 
 def run(arguments: Sequence[str]) -> None:
     register()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, where it would print a traceback and exit.
-    sys.argv = ["advsieve run", *map(hydra_form, arguments)]
+    sys.argv = ["advsieve run", *hydra_arguments(arguments)]
     try:
         with until_command_ends:
             # On a cluster only the first rank starts Hydra, so that a job has one folder and one run.

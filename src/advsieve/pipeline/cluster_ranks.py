@@ -5,9 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 import torch
-from lightning_fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
+from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 
-from advsieve.errors import InputError
+from advsieve.errors import InputError, NotRunError
 from advsieve.pipeline.ranks import Work, join_group
 from advsieve.pipeline.stopping import Abort
 from advsieve.rank import Rank
@@ -47,11 +48,11 @@ class ClusterRank:
         fault = None
         try:
             work.stage.run(work.draft, self.rank)
-        except InputError as error:
-            fault = error
         except Exception as error:
-            # The others may be waiting inside a collective. Only this process's end can free them.
-            raise Abort from error
+            # In training the others may be waiting in a collective, and only this process's end frees them.
+            if not isinstance(error, NotRunError if work.stage.placement == "training" else InputError):
+                raise Abort from error
+            fault = error
         faults: list[Any] = [None] * self.rank.count
         torch.distributed.all_gather_object(faults, fault)
         if any(faults):

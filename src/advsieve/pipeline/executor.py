@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
+from advsieve.errors import require
 from advsieve.pipeline import cluster
 from advsieve.pipeline.entries import Draft
 from advsieve.pipeline.machine import Share, claim_devices, claim_training_cores
@@ -46,6 +47,10 @@ def open_executor(trainer: TrainerSettings, workdir: Workdir, share: Share) -> I
     with ExitStack() as stack:
         if cluster.joined:
             devices = [cluster.joined[0].rank.device]
+            require(
+                trainer.accelerator in ("auto", "cpu" if devices[0].type == "cpu" else "gpu"),
+                f"These ranks run on {devices[0].type}. Choose their devices with CUDA_VISIBLE_DEVICES.",
+            )
         else:
             devices = stack.enter_context(claim_devices(trainer, workdir, share))
         executor = Executor(workdir, devices, share)

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
+import torch
+
 from advsieve.errors import NotRunError
 from advsieve.evaluation.calibration import Scores
 from advsieve.evaluation.controls import HELD_OUT_CHANGES, USUAL_CHANGES
 from advsieve.evaluation.measurement import ScoredPart
 from advsieve.evaluation.outcomes import Outcomes
 from advsieve.evaluation.rates import Rate, proportion
+from advsieve.models.variants import cpu_has_bfloat16
 from advsieve.pipeline.cache import Cache
 from advsieve.pipeline.division import Division, divide_images
 from advsieve.pipeline.entries import Entry
@@ -50,7 +53,8 @@ class Findings:
 
 
 class Job:
-    def __init__(self, plan: Plan, cache: Cache, precision: TrainingPrecision) -> None:
+    def __init__(self, plan: Plan, cache: Cache, precision: TrainingPrecision, device: torch.device) -> None:
+        self.device = device
         self.plan, self.cache, self.precision = plan, cache, precision
         self.seed = plan.settings.seed
         # Clean and adversarial images reach the detector in one form, so that it cannot go by their type.
@@ -145,10 +149,13 @@ class Job:
 
     def attack(self, attack: AttackChoice, source: StoredTarget, judge: StoredTarget, part: str) -> Table:
         state = None
+        bfloat16 = attack.blueprint.settings.get("precision") == "auto" and cpu_has_bfloat16(self.device)
         if attack.needs_fit:
-            state = self.cache.ensure(FittedAttack(attack.blueprint, source, self.images("fit")))
+            state = self.cache.ensure(FittedAttack(attack.blueprint, bfloat16, source, self.images("fit")))
         subject = f"{part} images with {attack.name}"
-        return self.table(AttackedImages(attack.blueprint, state, source, judge, self.images(part), subject))
+        return self.table(
+            AttackedImages(attack.blueprint, bfloat16, state, source, judge, self.images(part), subject)
+        )
 
     def fit_examples(self, part: str) -> StoredExamples:
         attacked = None

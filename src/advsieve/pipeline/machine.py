@@ -10,6 +10,7 @@ import torch
 from filelock import Timeout
 
 from advsieve.errors import require
+from advsieve.models.variants import cpu_has_bfloat16
 from advsieve.pipeline.settings import TrainerSettings
 from advsieve.pipeline.stages import loaded
 from advsieve.pipeline.stages.learning import TrainingPrecision
@@ -17,6 +18,8 @@ from advsieve.workdir import Workdir
 
 MOST_TRAINING_THREADS = 16
 CPU_RANKS = 2
+
+used_gpus: set[int] = set()
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ def training_precision(trainer: TrainerSettings) -> TrainingPrecision:
     has_bfloat16 = (
         torch.cuda.get_device_capability()[0] >= 8
         if gpu_count(trainer)
-        else torch.cpu._is_avx512_bf16_supported()
+        else cpu_has_bfloat16(torch.device("cpu"))
     )
     return "bf16-mixed" if has_bfloat16 else "32-true"
 
@@ -67,7 +70,7 @@ def claim(workdir: Workdir, resources: Sequence[str], count: int) -> Iterator[li
     host = socket.gethostname()
     with ExitStack() as held:
         # One job gathers at a time, so that two can never each hold half of what both need.
-        with workdir.lock(f"{host}-{resources[0]}-queue"):
+        with workdir.lock(f"{host}-{min(resources)}-queue"):
             claimed: list[int] = []
             while True:
                 for position, resource in enumerate(resources):
@@ -92,9 +95,12 @@ def claim_devices(trainer: TrainerSettings, workdir: Workdir, share: Share) -> I
     elif share.jobs == 1:
         yield [torch.device("cuda", index) for index in range(count)]
     else:
-        with claim(workdir, [f"gpu-{index}" for index in range(gpus)], count) as indices:
+        # A process keeps a context on every GPU that it has used, so it first asks for those.
+        order = sorted(range(gpus), key=lambda index: index not in used_gpus)
+        with claim(workdir, [f"gpu-{index}" for index in order], count) as positions:
+            used_gpus.update(order[position] for position in positions)
             try:
-                yield [torch.device("cuda", index) for index in indices]
+                yield [torch.device("cuda", order[position]) for position in positions]
             finally:
                 loaded.recent.clear()
                 torch.cuda.empty_cache()

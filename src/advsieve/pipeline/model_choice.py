@@ -52,6 +52,11 @@ def choose_model(section: str, name: str, node: Node, dataset: Dataset, suggeste
             f"timm's {pretrained} has {record['num_classes']} classes, and {dataset.name} has "
             f"{dataset.classes}. Choose weights whose name ends in in1k.",
         )
+        require(
+            network.keys() <= {"_target_", "architecture", "stem"}
+            and pretrained.startswith(network.get("architecture", "")),
+            f"The weights {pretrained} fix the network. To change it, also set {section}.pretrained=null.",
+        )
         network = {"_target_": TIMM_NETWORK, "architecture": pretrained}
         mean, std, size = record["mean"], record["std"], record["input_size"][-1]
         resize, squash = int(size / record["crop_pct"]), record["crop_mode"] == "squash"

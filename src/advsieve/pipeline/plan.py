@@ -1,7 +1,7 @@
 """All that a job will build, checked as far as it can be without reading data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -104,24 +104,35 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
     blueprint = Blueprint.checked("dataset", dataset_node, data_root=settings.data_root)
     dataset: Dataset = build("dataset", blueprint, Dataset)
 
-    model = choose_model("model", choices["model"], settings.model, dataset, suggested)
+    def name(section: str, node: Node) -> str:
+        return choices.get(section) or str(node.get("_target_")).rpartition(".")[2]
+
+    model = choose_model("model", name("model", settings.model), settings.model, dataset, suggested)
 
     def other_model(section: str, node: Node | None) -> ModelChoice:
-        return (
-            choose_model(section, choices.get(section, section), node, dataset, suggested) if node else model
-        )
+        other = choose_model(section, name(section, node), node, dataset, suggested) if node else model
+        if other == model:
+            return model
+        # Under one name, a transfer would pass for a white-box attack.
+        return replace(other, name=f"another {other.name}") if other.name == model.name else other
 
-    attack = choose_attack("attack", choices["attack"], settings.attack, settings, dataset.classes)
-    detector = choose_detector(choices["detector"], settings.detector, model, dataset.classes, settings.seed)
-    fit_model = fit_attack = None
-    if detector.needs.adversarial_images:
-        fit_model = other_model("fit_model", settings.fit_model)
-        name, node = choices.get("fit_attack", attack.name), settings.fit_attack or settings.attack
-        fit_attack = choose_attack("fit_attack", name, node, settings, dataset.classes)
+    attack = choose_attack(
+        "attack", name("attack", settings.attack), settings.attack, settings, dataset.classes
+    )
+    detector = choose_detector(
+        name("detector", settings.detector), settings.detector, model, dataset.classes, settings.seed
+    )
+    fit_model, fit_node = other_model("fit_model", settings.fit_model), settings.fit_attack or settings.attack
+    fit_name = name("fit_attack", fit_node) if settings.fit_attack else attack.name
+    fit_attack = choose_attack("fit_attack", fit_name, fit_node, settings, dataset.classes)
     require(
         settings.calibrate_on == "unseen" or not (detector.needs.fitting or detector.needs.target),
         f"calibrate_on=train is for detectors that learn nothing and do not read the target, unlike "
         f"{detector.name}. Leave it at unseen.",
+    )
+    require(
+        detector.blueprint.settings.get("bit_depth", settings.bit_depth) == settings.bit_depth,
+        "Set the bit depth as bit_depth, not as detector.bit_depth.",
     )
     if settings.export:
         check_destination(settings.export)
@@ -134,6 +145,6 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
         other_model("source_model", settings.source_model),
         attack,
         detector,
-        fit_model,
-        fit_attack,
+        fit_model if detector.needs.adversarial_images else None,
+        fit_attack if detector.needs.adversarial_images else None,
     )

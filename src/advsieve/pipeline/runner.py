@@ -28,6 +28,16 @@ from advsieve.reporting.terminal import dashboard_hint, describe, figure, print_
 from advsieve.workdir import Workdir
 
 
+def plan_job(composed: DictConfig, choices: dict[str, str], number_in_sweep: int | None) -> Plan:
+    try:
+        config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise InputError(f"{error.full_key}: {first_line(error)} Give it a value.") from error
+    if number_in_sweep is not None and config.get("export"):
+        config["export"] = Path(str(config["export"]), str(number_in_sweep))
+    return make_plan(config, choices)
+
+
 @dataclass(frozen=True)
 class Launch:
     """One job as Hydra hands it over. `number` is its place in `sweep`."""
@@ -52,13 +62,7 @@ class Launch:
         return {"sweep": self.sweep and self.sweep.run_id, "number": self.number}
 
     def plan(self) -> Plan:
-        try:
-            config: Any = OmegaConf.to_container(self.config, resolve=True, throw_on_missing=True)
-        except OmegaConfBaseException as error:
-            raise InputError(f"{error.full_key}: {first_line(error)} Give it a value.") from error
-        if self.sweep and config["export"]:
-            config["export"] = Path(config["export"], str(self.number))
-        plan = make_plan(config, self.choices)
+        plan = plan_job(self.config, self.choices, self.number if self.sweep else None)
         rank_count(plan.settings.trainer, parallel=False)
         return plan
 
@@ -67,7 +71,7 @@ class Launch:
         trainer, share = plan.settings.trainer, self.share
         with open_executor(trainer, self.workdir, share) as executor:
             cache = Cache(self.workdir, executor, announces_waits=share.jobs == 1)
-            findings = Job(plan, cache, training_precision(trainer)).run()
+            findings = Job(plan, cache, training_precision(trainer), executor.devices[0]).run()
         result = make_result(plan, findings)
         if plan.settings.export:
             export(plan, findings, result)

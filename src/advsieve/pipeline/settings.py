@@ -20,18 +20,19 @@ from advsieve.evaluation.calibration import images_needed
 from advsieve.pixels import Pixels
 from advsieve.training.classification import Augmentation
 from advsieve.training.lesson import Recipe
+from advsieve.workdir import absolute
 
 FRACTION = re.compile(r"(-?\d*\.?\d+)\s*/\s*([1-9]\d*\.?\d*)")
 NUMERIC_SECTIONS = ("attack", "fit_attack", "detector", "fpr", "shares")
 
 Node = dict[str, Any]
-UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+UserPath = Annotated[Path, AfterValidator(absolute)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Schema(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
 class Shares(Schema):

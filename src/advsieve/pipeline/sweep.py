@@ -13,6 +13,7 @@ from advsieve.pipeline import cluster
 from advsieve.pipeline.entries import write_atomically
 from advsieve.pipeline.machine import gpu_count, rank_count
 from advsieve.pipeline.overrides import sweep_jobs
+from advsieve.pipeline.preflight import check_jobs
 from advsieve.pipeline.settings import TrainerSettings
 from advsieve.pipeline.stopping import until_command_ends
 from advsieve.pipeline.sweep_state import SweepState
@@ -37,7 +38,9 @@ def jobs_at_once(config: DictConfig, jobs: int) -> int:
 def start(config: DictConfig) -> None:
     params = config.hydra.sweeper.get("params") or {}
     overrides = [*(f"{key}={value}" for key, value in params.items()), *config.hydra.overrides.task]
-    jobs = sweep_jobs(overrides, GlobalHydra.instance().config_loader())
+    loader = GlobalHydra.instance().config_loader()
+    planned = sweep_jobs(overrides, loader)
+    jobs = [job.varied for job in planned]
     for key in ("workdir", "study"):
         require(key not in jobs[0], f"A sweep has one {key}. Run one command for each.")
     launcher, at_once = config.hydra.launcher, jobs_at_once(config, len(jobs))
@@ -45,6 +48,14 @@ def start(config: DictConfig) -> None:
         not cluster.joined or launcher._target_.endswith("BasicLauncher"),
         "Under srun or torchrun all ranks work on one job at a time. Leave hydra/launcher at basic.",
     )
+    runs_here = not launcher._target_.endswith("SlurmLauncher")
+    if runs_here:  # Slurm's nodes may have files that this machine lacks.
+        check_jobs(config, planned, loader)
+    if launcher._target_.endswith("LocalLauncher"):
+        # Left alone, submitit hides all GPUs from its local jobs, and kills them after an hour.
+        launcher.gpus_per_node = launcher.gpus_per_node or torch.cuda.device_count() or None
+        if not any("launcher.timeout_min" in override for override in config.hydra.overrides.hydra):
+            launcher.timeout_min = max(launcher.timeout_min, 14 * 24 * 60)
     if at_once > 1:
         # Threads that spin while they wait would take the cores of the other jobs.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -54,7 +65,7 @@ def start(config: DictConfig) -> None:
     name = f"sweep over {', '.join(varied)}" if varied else "sweep"
     run = until_command_ends.enter_context(store.run(str(config.study), name))
     run.log({"overrides": " ".join(overrides), "jobs": len(jobs)})
-    threads = None if launcher._target_.endswith("SlurmLauncher") else torch.get_num_threads()
+    threads = torch.get_num_threads() if runs_here else None
     workers_parent = os.getpid() if "n_jobs" in launcher and at_once > 1 else None
     state = SweepState(run.id, jobs, threads, at_once, workers_parent)
     state.write(folder)
@@ -79,9 +90,7 @@ def finish(state: SweepState, folder: Path, store: Store, run: Run, error: BaseE
     run.log(series={"jobs_finished": {0: len(results)}, "jobs_failed": {0: len(failed)}})
     say(f"Summary: {folder / 'summary.csv'}\n{dashboard_hint(store.workdir)}")
     for number in failed:
-        cause = (
-            outcomes[number]["error"].splitlines()[-1] if number in outcomes else "It did not run to its end."
-        )
-        warn(f"Job {number} failed ({state.name(number)}): {cause}")
+        cause = outcomes[number]["error"].splitlines()[-1] if number in outcomes else "It has left no result."
+        warn(f"[{number + 1}/{len(state.jobs)}] {state.name(number)} failed: {cause}")
     if failed and not error:
         raise JobError(f"{len(failed)} of {len(state.jobs)} jobs failed.")

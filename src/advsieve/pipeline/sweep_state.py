@@ -1,6 +1,7 @@
 """What a sweep and its jobs tell each other through files, since they may run on different machines."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -37,8 +38,10 @@ class SweepState:
 
     def outcomes(self, folder: Path) -> dict[int, dict[str, Any]]:
         """Return the results and failures of this sweep's jobs. A reused folder may hold those of others."""
-        paths = [*folder.rglob(RESULT), *folder.rglob(FAILURE)]
-        records = [json.loads(path.read_bytes()) for path in paths]
-        return {
-            record["job"]["number"]: record for record in records if record["job"]["sweep"] == self.run_id
-        }
+        outcomes = {}
+        for path in [*folder.rglob(RESULT), *folder.rglob(FAILURE)]:
+            with suppress(ValueError, KeyError, TypeError):
+                record = json.loads(path.read_bytes())
+                if record["job"]["sweep"] == self.run_id:
+                    outcomes[record["job"]["number"]] = record
+        return outcomes

@@ -37,7 +37,7 @@ def serve(workdir: Workdir, port: int) -> None:
     store = Store(workdir)
     store.close_abandoned_runs()
     options = ["--backend-store-uri", store.uri, "--host", HOST, "--port", str(port), "--workers", "1"]
-    options += ["--no-serve-artifacts", "--default-artifact-root", (workdir.mlflow / "artifacts").as_uri()]
+    options += ["--no-serve-artifacts", "--default-artifact-root", store.artifacts]
     log_path = workdir.path / "dashboard.log"
     # Its background jobs serve features that advsieve does not use, and would start many processes.
     environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}

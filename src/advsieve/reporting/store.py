@@ -2,10 +2,11 @@
 
 import hashlib
 import os
+import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,13 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, ViewType
 from mlflow.exceptions import MlflowException
 from sqlalchemy import URL
+from sqlalchemy.exc import SQLAlchemyError
 
 from advsieve.errors import JobError, explain, first_line, require
 from advsieve.workdir import Workdir
 
 LEASE_TAG = "advsieve.lease"
+ARTIFACT_COLUMNS = {"experiments": "artifact_location", "runs": "artifact_uri"}
 DATABASE = "mlflow.db"
 
 
@@ -34,7 +37,7 @@ def own_server() -> str | None:
 def store_errors() -> Iterator[None]:
     try:
         yield
-    except MlflowException as error:
+    except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
         remedy = "Check MLFLOW_TRACKING_URI" if own_server() else "Check that the disk has space"
         raise JobError(f"MLflow failed: {first_line(error)} {remedy}, then run the same command.") from error
 
@@ -71,10 +74,12 @@ class Store:
     def __init__(self, workdir: Workdir) -> None:
         self.workdir = workdir
         self.uri = own_server() or sqlite_uri(workdir.mlflow / DATABASE)
+        self.artifacts = (workdir.mlflow / "artifacts").as_uri()
         self.lease_prefix = "run-" + hashlib.sha256((own_server() or "").encode()).hexdigest()[:8]
         with store_errors():
             if not own_server():
                 self.create_database()
+                self.follow_move()
             self.client = MlflowClient(self.uri)
 
     def create_database(self) -> None:
@@ -91,11 +96,20 @@ class Store:
                 MlflowClient(sqlite_uri(partial)).search_experiments()
                 partial.rename(database)
 
+    def follow_move(self) -> None:
+        """MLflow records absolute paths, and offers no call to change them once `workdir` has moved."""
+        with closing(sqlite3.connect(self.workdir.mlflow / DATABASE, timeout=60)) as database, database:
+            ours = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE ?"
+            for (old,) in database.execute(ours, ["file://%/mlflow/artifacts"]).fetchall():
+                for table, column in ARTIFACT_COLUMNS.items() if old != self.artifacts else ():
+                    change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+                    database.execute(f"{change} WHERE instr({column}, ?) = 1", [old, self.artifacts, old])
+
     def experiment(self, study: str) -> str:
         with self.workdir.lock("mlflow"):
             found = self.client.get_experiment_by_name(study)
             if found is None:
-                artifacts = None if own_server() else (self.workdir.mlflow / "artifacts").as_uri()
+                artifacts = None if own_server() else self.artifacts
                 return str(self.client.create_experiment(study, artifacts))
         require(
             found.lifecycle_stage == "active",

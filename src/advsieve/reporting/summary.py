@@ -1,6 +1,7 @@
 """A sweep's results in one table, with seeds pooled."""
 
 import statistics
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +10,29 @@ import numpy as np
 
 from advsieve.reporting.figures import heat_map
 from advsieve.reporting.tables import csv_bytes
-from advsieve.reporting.terminal import LABELS, figure, interval, print_table, say
+from advsieve.reporting.terminal import LABELS, figure, fits, interval, print_table, say
 
-SHOWN = ("attack_success_rate", "detection_rate", "false_positive_rate", "auroc")
+SHOWN = {
+    "clean_accuracy": "clean\naccuracy",
+    "attack_success_rate": "attack\nsuccess",
+    "detection_rate": "detection\nrate",
+    "false_positive_rate": "false\npositives",
+    "auroc": "AUROC",
+    "noise_flag_rate": "flagged\nnoise",
+    "jpeg_flag_rate": "flagged\nJPEG",
+}
+MAIN_RATES = ["detection_rate", "false_positive_rate"]
+# The columns, and those of them with intervals, for narrower and narrower terminals.
+LAYOUTS = [
+    (list(SHOWN), ["attack_success_rate", *MAIN_RATES, "auroc"]),
+    (list(SHOWN), MAIN_RATES),
+    (["attack_success_rate", *MAIN_RATES, "auroc", "noise_flag_rate"], MAIN_RATES),
+    (["attack_success_rate", *MAIN_RATES, "auroc"], MAIN_RATES),
+    (["attack_success_rate", *MAIN_RATES], MAIN_RATES[:1]),
+    (MAIN_RATES, MAIN_RATES[:1]),
+]
+OF_THE_ATTACK = ("dataset", "model", "source_model", "attack", "eps", "pixels")
+CONDITIONS = (*OF_THE_ATTACK, "detector", "fit_attack", "fit_model", "fpr", "report_on")
 LARGEST_MAP = 60
 
 Result = Mapping[str, Any]
@@ -43,21 +64,25 @@ class Group:
     def condition(self, name: str) -> Any:
         return self.results[0]["conditions"][name] if self.results else None
 
-    def cell(self, name: str) -> str:
+    def cell(self, name: str, with_interval: bool) -> str:
         if not self.results:
-            return ""
-        mean, spread = figure(name, self.mean(name)), self.spread(name)
+            return ("failed" if self.failed else "not run") if name == "detection_rate" else ""
+        text, spread = figure(name, self.mean(name)), self.spread(name)
         bounds = interval(name, self.single(name, "low"), self.single(name, "high"))
-        if spread is not None:
-            return f"{mean} ± {figure(name, spread).rstrip('%')}"
-        return f"{mean} ({bounds})" if bounds else mean
+        if with_interval and spread is not None:
+            text += f" ± {figure(name, spread).rstrip('%')}"
+        elif with_interval and bounds:
+            text += f" ({bounds})"
+        return "* " * (name == "detection_rate" and self.is_at_chance()) + text
 
-    def note(self) -> str:
-        notes = [f"{self.failed} failed"] * bool(self.failed) + ["not run"] * bool(self.not_run)
-        if 0 < (measured := len(self.values("detection_rate"))) < len(self.results):
-            notes.append(f"measurable in {measured}")
+    def seeds(self) -> str:
+        """Return how many seeds gave a detection rate, of how many were asked for."""
+        measured, asked = len(self.values("detection_rate")), len(self.results) + self.failed + self.not_run
+        return str(asked) if measured == asked else f"{measured} of {asked}"
+
+    def is_at_chance(self) -> bool:
         verdicts = {result["above_chance"] for result in self.results}
-        return ", ".join(notes + ["not above chance"] * (False in verdicts and True not in verdicts))
+        return False in verdicts and True not in verdicts
 
 
 def is_failure(outcome: Result | None) -> bool:
@@ -78,12 +103,18 @@ def pool_seeds(jobs: Sequence[tuple[Mapping[str, str], Result | None]]) -> list[
 
 
 def shared_conditions(groups: Sequence[Group]) -> str:
-    names = ("dataset", "model", "attack", "detector", "pixels", "fpr")
-    found = {name: {group.condition(name) for group in groups if group.results} for name in names}
-    found = {name: values for name, values in found.items() if name not in groups[0].settings}
-    same = [f"{name}={values.pop()}" for name, values in found.items() if len(values) == 1]
-    on_validation = all(group.condition("report_on") == "validation" for group in groups if group.results)
-    return " ".join(same + ["report_on=validation"] * (bool(same) and on_validation))
+    """Return the conditions that all jobs share, less those that go without saying."""
+    found = {name: {group.condition(name) for group in groups if group.results} for name in CONDITIONS}
+    same = {
+        name: values.pop()
+        for name, values in found.items()
+        if len(values) == 1 and name not in groups[0].settings
+    }
+    usual = {"source_model": same.get("model"), "fit_model": same.get("model"), "report_on": "evaluation"}
+    shown = {name: value for name, value in same.items() if value not in (None, usual.get(name))}
+    return " ".join(
+        f"{name}={value:.4g}" if name == "eps" else f"{name}={value}" for name, value in shown.items()
+    )
 
 
 def over_attacks(groups: Sequence[Group]) -> list[list[str]]:
@@ -104,14 +135,27 @@ def over_attacks(groups: Sequence[Group]) -> list[list[str]]:
 
 
 def print_summary(groups: Sequence[Group]) -> None:
-    keys, pooled = list(groups[0].settings), any(len(group.results) > 1 for group in groups)
-    header = [*keys, *["seeds"] * pooled, *(LABELS[name] for name in SHOWN), ""]
-    rows = [
-        [*group.settings.values(), *[str(len(group.results))] * pooled, *map(group.cell, SHOWN), group.note()]
-        for group in groups
-    ]
+    keys, pooled = list(groups[0].settings), any(group.seeds() not in ("1", "0 of 1") for group in groups)
+    for shown, with_intervals in LAYOUTS:
+        header = [
+            *(key.replace(".", ".\n") for key in keys),
+            *["seeds"] * pooled,
+            *(SHOWN[name] for name in shown),
+        ]
+        rows = [
+            [
+                *group.settings.values(),
+                *[group.seeds()] * pooled,
+                *(group.cell(name, name in with_intervals) for name in shown),
+            ]
+            for group in groups
+        ]
+        if fits(header, rows):
+            break
     print_table(shared_conditions(groups), header, rows, len(keys))
-    say("Brackets hold 95% intervals" + ("; ± is the standard deviation over seeds." if pooled else "."))
+    say("± is the standard deviation over seeds." if pooled else "Brackets hold 95% intervals.")
+    if any(group.is_at_chance() for group in groups):
+        say("* Detection is not above chance.")
     if worst_cases := over_attacks(groups):
         header = ["settings", "attacks measured", "mean", "worst", "worst attack"]
         print_table("Detection rate over the attacks", header, worst_cases, 1)
@@ -121,7 +165,7 @@ def summary_csv(groups: Sequence[Group]) -> bytes:
     columns: dict[str, list[Any]] = {
         key: [group.settings[key] for group in groups] for key in groups[0].settings
     }
-    for name in ("dataset", "model", "attack", "detector", "pixels", "fpr", "report_on"):
+    for name in CONDITIONS:
         columns.setdefault(name, [group.condition(name) for group in groups])
     columns["seeds"], columns["failed"] = [len(group.results) for group in groups], [g.failed for g in groups]
     columns["not_run"] = [group.not_run for group in groups]
@@ -146,5 +190,9 @@ def summary_map(groups: Sequence[Group]) -> bytes | None:
     for group, (row, column) in zip(groups, places, strict=True):
         values[rows.index(row), columns.index(column)] = group.mean("detection_rate")
     return heat_map(
-        f"detection rate\n{shared_conditions(groups)}", values, rows, columns, [", ".join(down), across]
+        f"detection rate\n{textwrap.fill(shared_conditions(groups), 70)}",
+        values,
+        rows,
+        columns,
+        [", ".join(down), across],
     )

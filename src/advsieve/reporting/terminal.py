@@ -52,6 +52,16 @@ def dashboard_hint(workdir: Workdir) -> str:
     return f"Dashboard: {shlex.join([program, 'ui', *place])}"
 
 
+def line_width() -> int:
+    return Console().width if sys.stdout.isatty() else 1000
+
+
+def fits(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    columns = zip(header, *rows, strict=True)
+    widths = [max(len(line) for cell in column for line in cell.split("\n")) for column in columns]
+    return sum(widths) + 2 * len(widths) <= line_width()
+
+
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], labels: int) -> None:
     """The first `labels` columns are set to the left, and the numbers after them to the right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
@@ -59,7 +69,7 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]
         table.add_column(Text(name), justify="left" if position < labels else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(Text, row))
-    console = Console(width=None if sys.stdout.isatty() else 1000)
+    console = Console(width=line_width())
     with console.capture() as capture:
         console.print(table)
     say("\n".join(["", title, "", *map(str.rstrip, capture.get().splitlines()), ""]))

@@ -70,6 +70,8 @@ def loader(
         sampler=Orders(len(columns[0]), batch_size, seed, rank, epoch),
         batch_size=None,
         num_workers=min(4, torch.get_num_threads()) if read_ahead else 0,
+        # Inside a joblib worker the default is joblib's own start method, which a loader cannot use.
+        multiprocessing_context="fork" if read_ahead else None,
         # Otherwise each pass draws from the global generator, and a resumed run has made fewer passes.
         generator=torch.Generator(),
         pin_memory=rank.device.type == "cuda",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import torch
-from lightning_fabric.plugins.environments import LightningEnvironment
+from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins import TorchCheckpointIO
 from pytorch_lightning.strategies import DDPStrategy
@@ -78,7 +78,9 @@ class EpochKeeper(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         record = self.learner.close_epoch()
-        self.bar.set_postfix(accuracy=record.get("validation_accuracy", record["training_accuracy"]))
+        self.bar.set_postfix(
+            accuracy=record.get("validation_accuracy", record["training_accuracy"]), refresh=False
+        )
         trainer.save_checkpoint("latest", weights_only=False)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

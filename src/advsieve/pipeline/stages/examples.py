@@ -24,6 +24,7 @@ STATE = "state.safetensors"
 @dataclass(frozen=True)
 class FittedAttack(Stage):
     attack: Blueprint
+    auto_is_bfloat16: bool
     source_model: StoredTarget
     clean: Table
 
@@ -44,6 +45,8 @@ class AttackedImages(ShardedStage):
     """One row a source image. One that the target gets wrong is not attacked, and stays as it is."""
 
     attack: Blueprint
+    auto_is_bfloat16: bool
+    """What the attack's `precision=auto` comes to on this hardware."""
     state: Entry | None
     source_model: StoredTarget
     target: StoredTarget

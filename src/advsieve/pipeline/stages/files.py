@@ -18,6 +18,15 @@ def state_of(paths: Sequence[Path]) -> str:
     return checksum(json.dumps([(str(path), signature(path)) for path in paths]).encode())
 
 
+def content_of(paths: Sequence[Path], rank: Rank) -> str:
+    checksums: list[str] = []
+    with ThreadPoolExecutor() as pool, rank.progress("Fingerprinting", len(paths), "file") as bar:
+        for start in range(0, len(paths), 256):
+            checksums += pool.map(file_checksum, paths[start : start + 256])
+            bar.update(len(checksums) - bar.n)
+    return checksum("".join(checksums).encode())
+
+
 @dataclass(frozen=True)
 class Fingerprint(Stage):
     """Reads files through once. While their `state` stays the same, they need not be read again."""
@@ -31,17 +40,18 @@ class Fingerprint(Stage):
         return ["fingerprint.json"]
 
     def run(self, draft: Draft, rank: Rank) -> None:
-        checksums: list[str] = []
-        with ThreadPoolExecutor() as pool, rank.progress("Fingerprinting", len(self.paths), "file") as bar:
-            for start in range(0, len(self.paths), 256):
-                checksums += pool.map(file_checksum, self.paths[start : start + 256])
-                bar.update(len(checksums) - bar.n)
-        draft.write_json("fingerprint.json", checksum("".join(checksums).encode()))
+        draft.write_json("fingerprint.json", content_of(self.paths, rank))
 
-    def confirm(self) -> None:
+    def confirm(self, content: str | None = None) -> None:
+        """A new owner or a backup's hard link changes the state too, so known `content` has the last word."""
+        try:
+            same = state_of(self.paths) == self.state or (
+                content and content_of(self.paths, Rank()) == content
+            )
+        except FileNotFoundError:
+            same = False
         require(
-            all(path.exists() for path in self.paths) and state_of(self.paths) == self.state,
-            f"{os.path.commonpath(self.paths)} changed while it was being read. Run the command again.",
+            same, f"{os.path.commonpath(self.paths)} changed while it was being read. Run the command again."
         )
 
 
@@ -55,7 +65,7 @@ class UserFiles:
         return self.seen.paths
 
     def confirm(self) -> None:
-        self.seen.confirm()
+        self.seen.confirm(self.content)
 
 
 def fingerprint(cache: Cache, paths: Sequence[Path]) -> UserFiles:

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from advsieve.errors import require
 from advsieve.models.design import TargetDesign
 from advsieve.models.timm_models import pretrained_weights
 from advsieve.models.tuned import TunedModel
@@ -109,6 +110,12 @@ class TrainedTarget(Stage):
             target = self.design.build()
             lesson = Lesson(Classify(self.augmentation), [split.images, split.labels])
             training.train(target, lesson, self.recipe)
+        accuracy, chance = training.histories[0][-1]["training_accuracy"], 1 / len(split.labels.unique())
+        require(
+            accuracy > min(1.25 * chance, chance + 0.05),
+            f"{self.name} did not learn: it ended at {accuracy:.1%} on its training images. "
+            "Lower model.training.learning_rate, or raise model.training.epochs.",
+        )
         training.store(target.network)
 
     def confirm(self) -> None:
