@@ -128,7 +128,13 @@ class Job:
             return ImportedTarget(model.design, model.pretrained)
         source, recipe, augmentation = self.training_split(), settings.training, settings.augmentation
         return TrainedTarget(
-            model.design, source, recipe, augmentation, self.seed, self.precision, model.name
+            model.design,
+            source,
+            recipe,
+            augmentation,
+            seed=self.seed,
+            precision=self.precision,
+            name=model.name,
         )
 
     def target(self, model: ModelChoice) -> StoredTarget:
@@ -139,7 +145,9 @@ class Job:
         blank = StoredDetector(plan.detector.blueprint, self.target(plan.model))
         source, augmentation = self.training_split(), plan.model.settings.augmentation
         return self.cache.ensure(
-            PreparedDetector(blank, source, augmentation, self.seed, self.precision, plan.detector.name)
+            PreparedDetector(
+                blank, source, augmentation, seed=self.seed, precision=self.precision, name=plan.detector.name
+            )
         )
 
     def final_target(self, model: ModelChoice) -> StoredTarget:
@@ -173,7 +181,9 @@ class Job:
         examples = self.fit_examples("fit"), self.fit_examples("validation")
         precision = self.precision if choice.needs.training else None
         files = fingerprint(self.cache, choice.files) if choice.files else None
-        fitted = self.cache.ensure(FittedDetector(blank, *examples, files, self.seed, precision, choice.name))
+        fitted = self.cache.ensure(
+            FittedDetector(blank, *examples, files, seed=self.seed, precision=precision, name=choice.name)
+        )
         return StoredDetector(blank.blueprint, blank.target, fitted)
 
     def scores(self, detector: StoredDetector, images: Table, name: str) -> dict[str, Scores]:

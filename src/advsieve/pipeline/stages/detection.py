@@ -11,15 +11,20 @@ from torch import Tensor, nn
 from advsieve.blueprint import Blueprint
 from advsieve.bundle import assemble
 from advsieve.detectors import Detector, Examples, TrainingData
-from advsieve.pipeline.entries import Draft, Entry
+from advsieve.pipeline.entries import Entry
 from advsieve.pipeline.shards import Column, Layout, Producer, ShardedStage, Table, write_shards
-from advsieve.pipeline.stage import UNKEYED, Placement, Stage
+from advsieve.pipeline.stage import UNKEYED, Placement
 from advsieve.pipeline.stages.files import UserFiles
 from advsieve.pipeline.stages.images import Source
-from advsieve.pipeline.stages.learning import HISTORY, WEIGHTS, History, Training, TrainingPrecision, seeded
+from advsieve.pipeline.stages.learning import (
+    HISTORY,
+    WEIGHTS,
+    History,
+    LearningStage,
+    Training,
+)
 from advsieve.pipeline.stages.loaded import load_once
 from advsieve.pipeline.stages.targets import StoredTarget
-from advsieve.rank import Rank
 from advsieve.rows import Rows
 from advsieve.training.classification import Augmentation
 from advsieve.training.lesson import Lesson, Recipe
@@ -94,71 +99,39 @@ class StageFitData:
 
 
 @dataclass(frozen=True)
-class PreparedDetector(Stage):
+class PreparedDetector(LearningStage):
     """What a detector learns from the training split. If it defends the target, that target's weights."""
 
     detector: StoredDetector
     source: Source
     augmentation: Augmentation
-    seed: int
-    precision: TrainingPrecision
-    name: str = field(metadata=UNKEYED)
 
     kind = "detectors"
 
-    @property
-    def placement(self) -> Placement:
-        return "training"
-
-    def outputs(self) -> list[str]:
-        return [WEIGHTS, HISTORY]
-
-    def run(self, draft: Draft, rank: Rank) -> None:
+    def learn(self, training: Training) -> nn.Module:
         assert self.detector.target, "A detector that needs the training split must also need the target."
-        split = self.source.open()
-        training = Training(draft, rank, self.seed, self.precision, f"Preparing {self.name}")
-        with seeded(self.seed):
-            detector = self.detector.build(rank.device)
-            target = self.detector.target.design.load(self.detector.target.weights)
-            detector.prepare(
-                TrainingData(split.images, split.labels, self.augmentation, target, training.train)
-            )
-        training.store(target.network if detector.needs.changes_target else detector)
+        split, detector = self.source.open(), self.detector.build(training.rank.device)
+        target = self.detector.target.design.load(self.detector.target.weights)
+        detector.prepare(TrainingData(split.images, split.labels, self.augmentation, target, training.train))
+        return target.network if detector.needs.changes_target else detector
 
     def confirm(self) -> None:
         self.source.files.confirm()
 
 
 @dataclass(frozen=True)
-class FittedDetector(Stage):
-    """`precision` is None for a detector that trains no network."""
-
+class FittedDetector(LearningStage):
     detector: StoredDetector
     fit: StoredExamples
     validation: StoredExamples
     files: UserFiles | None
-    seed: int
-    precision: TrainingPrecision | None
-    name: str = field(metadata=UNKEYED)
 
     kind = "detectors"
 
-    @property
-    def placement(self) -> Placement:
-        return "training" if self.precision else "coordinator"
-
-    def outputs(self) -> list[str]:
-        return [WEIGHTS, HISTORY]
-
-    def run(self, draft: Draft, rank: Rank) -> None:
-        training = Training(draft, rank, self.seed, self.precision, f"Training {self.name}")
-        rows_a_shard = self.fit.clean.layout.rows_a_shard
-        with seeded(self.seed):
-            detector = self.detector.build(rank.device)
-            detector.fit(
-                StageFitData(self.fit.open(), self.validation.open(), self.seed, training, rows_a_shard)
-            )
-        training.store(detector)
+    def learn(self, training: Training) -> nn.Module:
+        detector, rows_a_shard = self.detector.build(training.rank.device), self.fit.clean.layout.rows_a_shard
+        detector.fit(StageFitData(self.fit.open(), self.validation.open(), self.seed, training, rows_a_shard))
+        return detector
 
     def confirm(self) -> None:
         if self.files:

@@ -1,5 +1,6 @@
 """What the stages that train share: seeding, and a checkpoint in the stage's own folder."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from torch import nn
 
 from advsieve.models.weights import serialize
 from advsieve.pipeline.entries import Draft
+from advsieve.pipeline.stage import UNKEYED, Placement, Stage
 from advsieve.rank import Rank
 from advsieve.training.lesson import Lesson, Recipe
 
@@ -75,3 +77,28 @@ class Training:
         if self.rank.index == 0:
             self.draft.write(WEIGHTS, serialize(module.state_dict()))
             self.draft.write_json(HISTORY, self.histories)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearningStage(Stage):
+    """A stage that ends in weights. `precision` is None if it trains no network to get them."""
+
+    seed: int
+    precision: TrainingPrecision | None
+    name: str = field(metadata=UNKEYED)
+
+    @property
+    def placement(self) -> Placement:
+        return "training" if self.precision else "coordinator"
+
+    def outputs(self) -> list[str]:
+        return [WEIGHTS, HISTORY]
+
+    @abstractmethod
+    def learn(self, training: Training) -> nn.Module:
+        """Return the module whose weights are to be stored."""
+
+    def run(self, draft: Draft, rank: Rank) -> None:
+        training = Training(draft, rank, self.seed, self.precision, f"Training {self.name}")
+        with seeded(self.seed):
+            training.store(self.learn(training))

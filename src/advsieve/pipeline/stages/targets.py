@@ -1,10 +1,10 @@
 """The target's weights, from a checkpoint, from timm or from training, and its answers on clean images."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from advsieve.errors import require
 from advsieve.models.design import TargetDesign
@@ -13,10 +13,10 @@ from advsieve.models.tuned import TunedModel
 from advsieve.models.weights import load_weights, read_checkpoint, serialize
 from advsieve.pipeline.entries import Draft, Entry
 from advsieve.pipeline.shards import Layout, Producer, ShardedStage
-from advsieve.pipeline.stage import UNKEYED, Placement, Stage
+from advsieve.pipeline.stage import Stage
 from advsieve.pipeline.stages.files import UserFiles
 from advsieve.pipeline.stages.images import Source
-from advsieve.pipeline.stages.learning import HISTORY, WEIGHTS, History, Training, TrainingPrecision, seeded
+from advsieve.pipeline.stages.learning import HISTORY, WEIGHTS, History, LearningStage, Training
 from advsieve.pipeline.stages.loaded import load_once
 from advsieve.rank import Rank
 from advsieve.training.classification import Augmentation, Classify
@@ -85,38 +85,24 @@ class ImportedTarget(Stage):
 
 
 @dataclass(frozen=True)
-class TrainedTarget(Stage):
+class TrainedTarget(LearningStage):
     design: TargetDesign
     source: Source
     recipe: Recipe
     augmentation: Augmentation
-    seed: int
-    precision: TrainingPrecision
-    name: str = field(metadata=UNKEYED)
 
     kind = "targets"
 
-    @property
-    def placement(self) -> Placement:
-        return "training"
-
-    def outputs(self) -> list[str]:
-        return [WEIGHTS, HISTORY]
-
-    def run(self, draft: Draft, rank: Rank) -> None:
-        split = self.source.open()
-        training = Training(draft, rank, self.seed, self.precision, f"Training {self.name}")
-        with seeded(self.seed):
-            target = self.design.build()
-            lesson = Lesson(Classify(self.augmentation), [split.images, split.labels])
-            training.train(target, lesson, self.recipe)
+    def learn(self, training: Training) -> nn.Module:
+        split, target = self.source.open(), self.design.build()
+        training.train(target, Lesson(Classify(self.augmentation), [split.images, split.labels]), self.recipe)
         accuracy, chance = training.histories[0][-1]["training_accuracy"], 1 / len(split.labels.unique())
         require(
             accuracy > min(1.25 * chance, chance + 0.05),
             f"{self.name} did not learn: it ended at {accuracy:.1%} on its training images. "
             "Lower model.training.learning_rate, or raise model.training.epochs.",
         )
-        training.store(target.network)
+        return target.network
 
     def confirm(self) -> None:
         self.source.files.confirm()
