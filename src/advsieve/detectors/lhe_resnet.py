@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from advsieve.detectors.base import Detector, FitData, Needs
-from advsieve.errors import require
+from advsieve.errors import InputError, first_line, require
 from advsieve.features import (
     Filter,
     global_histogram_equalize,
@@ -58,6 +58,13 @@ class LHEResNet(Detector):
         self.network = timm_network(
             architecture=backbone, channels=channels, classes=1, size=size, stem="small_pooled"
         ).to(memory_format=torch.channels_last)
+        try:
+            with torch.no_grad():
+                self.network.eval()(torch.zeros(1, channels, size, size))
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(
+                f"{backbone} cannot take {size}-pixel images: {first_line(error)} Choose another backbone."
+            ) from error
 
     def features(self, images: Tensor) -> Tensor:
         """Return what the network sees, in half precision, which is how training stores it."""
@@ -73,12 +80,6 @@ class LHEResNet(Detector):
 
     def fit(self, data: FitData) -> None:
         twins = [data.fit.twins(), data.validation.twins()]
-        counts = [len(clean) for clean, _ in twins]
-        require(
-            counts[0] >= 2 and counts[1] >= 1,
-            f"LHE-ResNet learns from attacks that worked, and only {counts[0]} fit and {counts[1]} "
-            "validation images have one. Raise samples.fit, or choose a stronger fit_attack.",
-        )
         training, validation = ([data.precompute(self.features, rows) for rows in pair] for pair in twins)
         data.train(self.network, Lesson(separate_twins, training, validation), self.recipe)
 

@@ -1,7 +1,8 @@
 """All that a job will build, checked as far as it can be without reading data."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from advsieve.attacks import Attack
@@ -29,6 +30,7 @@ class DetectorChoice:
     needs: Needs
     boundary: float | None
     fitted_on_harmless_changes: bool
+    files: Sequence[Path]
 
 
 @dataclass(frozen=True)
@@ -78,12 +80,19 @@ def choose_attack(section: str, name: str, node: Node, settings: Settings, class
     return AttackChoice(name, blueprint, attack.needs_fit, attack.effective_eps)
 
 
-def choose_detector(name: str, node: Node, model: ModelChoice, classes: int) -> DetectorChoice:
+def choose_detector(name: str, node: Node, model: ModelChoice, classes: int, seed: int) -> DetectorChoice:
     shape = {"channels": model.preprocessing.channels, "size": model.preprocessing.size, "classes": classes}
-    blueprint = Blueprint.checked("detector", node, **shape)
+    blueprint = Blueprint.checked("detector", node, seed=seed, **shape)
     detector: Detector = build("detector", blueprint, Detector)
+    for path in detector.files:
+        require(path.is_file(), f"detector: there is no file {path}.")
     return DetectorChoice(
-        name, blueprint, detector.needs, detector.boundary, detector.fitted_on_harmless_changes
+        name,
+        blueprint,
+        detector.needs,
+        detector.boundary,
+        detector.fitted_on_harmless_changes,
+        detector.files,
     )
 
 
@@ -95,24 +104,35 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
     blueprint = Blueprint.checked("dataset", dataset_node, data_root=settings.data_root)
     dataset: Dataset = build("dataset", blueprint, Dataset)
 
-    model = choose_model("model", choices["model"], settings.model, dataset, suggested)
+    def name(section: str, node: Node) -> str:
+        return choices.get(section) or str(node.get("_target_")).rpartition(".")[2]
+
+    model = choose_model("model", name("model", settings.model), settings.model, dataset, suggested)
 
     def other_model(section: str, node: Node | None) -> ModelChoice:
-        return (
-            choose_model(section, choices.get(section, section), node, dataset, suggested) if node else model
-        )
+        other = choose_model(section, name(section, node), node, dataset, suggested) if node else model
+        if other == model:
+            return model
+        # Under one name, a transfer would pass for a white-box attack.
+        return replace(other, name=f"another {other.name}") if other.name == model.name else other
 
-    attack = choose_attack("attack", choices["attack"], settings.attack, settings, dataset.classes)
-    detector = choose_detector(choices["detector"], settings.detector, model, dataset.classes)
-    fit_model = fit_attack = None
-    if detector.needs.adversarial_images:
-        fit_model = other_model("fit_model", settings.fit_model)
-        name, node = choices.get("fit_attack", attack.name), settings.fit_attack or settings.attack
-        fit_attack = choose_attack("fit_attack", name, node, settings, dataset.classes)
+    attack = choose_attack(
+        "attack", name("attack", settings.attack), settings.attack, settings, dataset.classes
+    )
+    detector = choose_detector(
+        name("detector", settings.detector), settings.detector, model, dataset.classes, settings.seed
+    )
+    fit_model, fit_node = other_model("fit_model", settings.fit_model), settings.fit_attack or settings.attack
+    fit_name = name("fit_attack", fit_node) if settings.fit_attack else attack.name
+    fit_attack = choose_attack("fit_attack", fit_name, fit_node, settings, dataset.classes)
     require(
         settings.calibrate_on == "unseen" or not (detector.needs.fitting or detector.needs.target),
         f"calibrate_on=train is for detectors that learn nothing and do not read the target, unlike "
         f"{detector.name}. Leave it at unseen.",
+    )
+    require(
+        detector.blueprint.settings.get("bit_depth", settings.bit_depth) == settings.bit_depth,
+        "Set the bit depth as bit_depth, not as detector.bit_depth.",
     )
     if settings.export:
         check_destination(settings.export)
@@ -125,6 +145,6 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
         other_model("source_model", settings.source_model),
         attack,
         detector,
-        fit_model,
-        fit_attack,
+        fit_model if detector.needs.adversarial_images else None,
+        fit_attack if detector.needs.adversarial_images else None,
     )

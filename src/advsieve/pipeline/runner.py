@@ -11,7 +11,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from advsieve.errors import InputError, explain, first_line
+from advsieve.errors import InputError, NotRunError, explain, first_line
 from advsieve.pipeline.cache import Cache
 from advsieve.pipeline.cluster import cluster
 from advsieve.pipeline.executor import open_executor
@@ -26,6 +26,16 @@ from advsieve.pipeline.sweep_state import FAILURE, RESULT, SweepState, write_jso
 from advsieve.reporting.store import Run, Store
 from advsieve.reporting.terminal import dashboard_hint, describe, figure, print_result, say, warn
 from advsieve.workdir import Workdir
+
+
+def plan_job(composed: DictConfig, choices: dict[str, str], number_in_sweep: int | None) -> Plan:
+    try:
+        config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise InputError(f"{error.full_key}: {first_line(error)} Give it a value.") from error
+    if number_in_sweep is not None and config.get("export"):
+        config["export"] = Path(str(config["export"]), str(number_in_sweep))
+    return make_plan(config, choices)
 
 
 @dataclass(frozen=True)
@@ -52,13 +62,7 @@ class Launch:
         return {"sweep": self.sweep and self.sweep.run_id, "number": self.number}
 
     def plan(self) -> Plan:
-        try:
-            config: Any = OmegaConf.to_container(self.config, resolve=True, throw_on_missing=True)
-        except OmegaConfBaseException as error:
-            raise InputError(f"{error.full_key}: {first_line(error)} Give it a value.") from error
-        if self.sweep and config["export"]:
-            config["export"] = Path(config["export"], str(self.number))
-        plan = make_plan(config, self.choices)
+        plan = plan_job(self.config, self.choices, self.number if self.sweep else None)
         rank_count(plan.settings.trainer, parallel=False)
         return plan
 
@@ -67,7 +71,7 @@ class Launch:
         trainer, share = plan.settings.trainer, self.share
         with open_executor(trainer, self.workdir, share) as executor:
             cache = Cache(self.workdir, executor, announces_waits=share.jobs == 1)
-            findings = Job(plan, cache, training_precision(trainer)).run()
+            findings = Job(plan, cache, training_precision(trainer), executor.devices[0]).run()
         result = make_result(plan, findings)
         if plan.settings.export:
             export(plan, findings, result)
@@ -95,10 +99,13 @@ def run_in_sweep(launch: Launch, sweep: SweepState) -> None:
             result = launch.measure(launch.plan(), run)
         say(f"{place}: detection rate {figure('detection_rate', result['detection_rate'])}")
     except Exception as error:
-        warn(f"{place} failed: {explain(error)}")
+        not_run = isinstance(error, NotRunError)
+        warn(f"{place} {'was not run' if not_run else 'failed'}: {explain(error)}")
         (launch.folder / RESULT).unlink(missing_ok=True)
         with suppress(OSError):  # The disk may be full. The summary counts a job without a result as failed.
-            write_json(launch.folder / FAILURE, {"error": explain(error), "job": launch.label})
+            write_json(
+                launch.folder / FAILURE, {"error": explain(error), "not_run": not_run, "job": launch.label}
+            )
 
 
 def run_job(config: DictConfig) -> None:
