@@ -16,8 +16,9 @@ run: $(INSTALLED)
 ui: $(INSTALLED)
 	@$(BIN)/advsieve ui
 
+# Two workers, as many tests wait on new processes. Idle threads must not spin on the other's core.
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -157,7 +157,7 @@ class Job:
 
     def attack(self, attack: AttackChoice, source: StoredTarget, judge: StoredTarget, part: str) -> Table:
         state = None
-        bfloat16 = attack.blueprint.settings.get("precision") == "auto" and cpu_has_bfloat16(self.device)
+        bfloat16 = attack.has_auto_precision and cpu_has_bfloat16(self.device)
         if attack.needs_fit:
             state = self.cache.ensure(FittedAttack(attack.blueprint, bfloat16, source, self.images("fit")))
         subject = f"{part} images with {attack.name}"

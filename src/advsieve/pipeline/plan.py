@@ -21,6 +21,7 @@ class AttackChoice:
     blueprint: Blueprint
     needs_fit: bool
     effective_eps: float | None
+    has_auto_precision: bool
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ def choose_attack(section: str, name: str, node: Node, settings: Settings, class
     elif not attack.is_random and blueprint.target.startswith("advsieve."):  # A subclass might add chance.
         seed = 0
     blueprint = Blueprint.checked(section, node, pixels=settings.pixels, seed=seed)
-    return AttackChoice(name, blueprint, attack.needs_fit, attack.effective_eps)
+    is_auto = getattr(attack, "precision", None) == "auto"
+    return AttackChoice(name, blueprint, attack.needs_fit, attack.effective_eps, is_auto)
 
 
 def choose_detector(name: str, node: Node, model: ModelChoice, classes: int, seed: int) -> DetectorChoice:
