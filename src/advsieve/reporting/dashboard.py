@@ -22,6 +22,12 @@ def is_listening(port: int) -> bool:
         return probe.connect_ex((HOST, port)) == 0
 
 
+def first_page(store: Store) -> str:
+    """Return the table of the latest study's runs, in MLflow's view for model training."""
+    studies = store.client.search_experiments(max_results=1, order_by=["creation_time DESC"])
+    return f"experiments/{studies[0].experiment_id if studies else 0}/runs?workflowType=machine_learning"
+
+
 def serve(workdir: Workdir, port: int) -> None:
     if (own_server() or "").startswith(("http:", "https:")):
         say("Your runs are on the server that MLFLOW_TRACKING_URI names. Open that address in a browser.")
@@ -48,7 +54,7 @@ def serve(workdir: Workdir, port: int) -> None:
         while server.poll() is None and not is_listening(port):
             time.sleep(0.1)
         if server.poll() is None:
-            say(f"The dashboard is at http://{HOST}:{port}/#/experiments. Press Ctrl-C to stop it.")
+            say(f"The dashboard is at http://{HOST}:{port}/#/{first_page(store)}\nPress Ctrl-C to stop it.")
         while server.poll() is None:
             with suppress(subprocess.TimeoutExpired):
                 server.wait(SECONDS_BETWEEN_CHECKS)

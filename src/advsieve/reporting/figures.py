@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont
+from matplotlib.patches import StepPatch
 from matplotlib.ticker import FixedLocator, NullLocator
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
@@ -41,15 +42,24 @@ def caption_font() -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(str(findfont("DejaVu Sans")), 13)
 
 
-def chart(title: str, across: str, upward: str) -> tuple[Figure, Axes]:
+@cache
+def frame(across: str, upward: str) -> tuple[Figure, Axes]:
+    """Kept for all of a sweep's jobs: building axes and their ticks takes as long as drawing them."""
     figure = Figure((6.4, 4.2), dpi=110)
-    figure.text(0.5, 0.95, title, ha="center", va="center", size=9, parse_math=False)
     axes = figure.add_axes((0.11, 0.12, 0.85, 0.78))
     axes.xaxis.set_label_coords(0.5, -0.1)
-    axes.yaxis.set_label_coords(-0.1, 0.5)
+    axes.yaxis.set_label_coords(-0.088, 0.5)
     axes.set_title("", y=1)
     axes.set(xlabel=across, ylabel=upward)
     axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def chart(title: str, across: str, upward: str) -> tuple[Figure, Axes]:
+    figure, axes = frame(across, upward)
+    for drawn in [*axes.lines, *axes.patches, *axes.texts, *figure.texts]:
+        drawn.remove()
+    figure.text(0.5, 0.95, title, ha="center", va="center", size=9, parse_math=False)
     return figure, axes
 
 
@@ -77,15 +87,20 @@ def roc_figure(title: str, part: ScoredPart, threshold: float) -> bytes:
 def histogram_figure(title: str, part: ScoredPart, threshold: float) -> bytes:
     figure, axes = chart(title, "score", "images")
     edges = np.histogram_bin_edges(np.concatenate([part.clean, part.adversarial, [threshold]]), 60)
+    highest = 0
     for scores, name, colour in (
         (part.clean, "clean", CLEAN),
         (part.adversarial, "adversarial", ADVERSARIAL),
     ):
         counts = np.histogram(scores, edges)[0]
-        axes.stairs(counts, edges, fill=True, alpha=0.6, color=colour, label=f"{name} ({len(scores)})")
+        highest = max(highest, counts.max())
+        # Not `stairs`, which walks every segment to find limits that are known already.
+        label = f"{name} ({len(scores)})"
+        axes.add_artist(StepPatch(counts, edges, alpha=0.6, facecolor=colour, linewidth=0, label=label))
     axes.axvline(threshold, color=NEUTRAL, linestyle="--", label="threshold")
     axes.locator_params(nbins=5)
-    axes.set_ymargin(0.15)
+    margin = (edges[-1] - edges[0]) / 30
+    axes.set(xlim=(edges[0] - margin, edges[-1] + margin), ylim=(0, 1.15 * highest))
     axes.legend(loc="upper center", ncols=3, framealpha=1, edgecolor="none", borderaxespad=0)
     return png(figure)
 

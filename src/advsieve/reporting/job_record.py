@@ -48,7 +48,11 @@ def result_metrics(result: Mapping[str, Any]) -> Series:
     values = {"threshold": result["threshold"], "above_chance": result["above_chance"]}
     values |= result["attack_sizes"] | result["timings"]
     for name, rate in result["rates"].items():
-        values |= {name: rate["value"], f"{name}/low": rate["low"], f"{name}/high": rate["high"]}
+        values |= {
+            name: rate["value"],
+            f"uncertainty/{name}_low": rate["low"],
+            f"uncertainty/{name}_high": rate["high"],
+        }
     # What cannot be measured is left out: any number in its place would be sorted and averaged.
     return {name: {0: float(value)} for name, value in values.items() if value is not None}
 

@@ -22,6 +22,8 @@ from advsieve.workdir import Workdir
 
 LEASE_TAG = "advsieve.lease"
 ARTIFACT_COLUMNS = {"experiments": "artifact_location", "runs": "artifact_uri"}
+# Without this the dashboard opens a study on its page for language models.
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 DATABASE = "mlflow.db"
 
 
@@ -110,7 +112,7 @@ class Store:
             found = self.client.get_experiment_by_name(study)
             if found is None:
                 artifacts = None if own_server() else self.artifacts
-                return str(self.client.create_experiment(study, artifacts))
+                return str(self.client.create_experiment(study, artifacts, EXPERIMENT_TAGS))
         require(
             found.lifecycle_stage == "active",
             f"The study {study} was deleted in MLflow, which keeps its name reserved. Choose another study.",
