@@ -16,9 +16,9 @@ run: $(INSTALLED)
 ui: $(INSTALLED)
 	@$(BIN)/advsieve ui
 
-# Two workers, as many tests wait on new processes. Idle threads must not spin on the other's core.
+# Two workers of one thread each, as many tests spend their time starting processes.
 test: $(INSTALLED)
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

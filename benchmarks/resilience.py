@@ -22,7 +22,7 @@ KILLS = 20
 def kill_repeatedly(workdir, longest):
     """Each command is stopped once it has begun its sweep, so that no kill is spent on imports alone."""
     draws, interrupted = random.Random(0), 0
-    for _ in range(KILLS):
+    while interrupted < KILLS:
         command = [*ADVSIEVE, "run", *SWEEP, f"workdir={workdir}"]
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
@@ -33,8 +33,10 @@ def kill_repeatedly(workdir, longest):
                 process.pid, draws.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
             )
             process.communicate()
-            interrupted += process.returncode != 0
-    return interrupted
+        if process.returncode:
+            interrupted += 1
+        else:  # It ended before the kill, so the next one needs new work to interrupt.
+            subprocess.run([*ADVSIEVE, "cache", "clear", "detectors", f"workdir={workdir}"], check=True)
 
 
 def outcome(workdir):
@@ -47,11 +49,11 @@ def outcome(workdir):
 
 def main(folder):
     calm = run(folder / "calm", *SWEEP)
-    interrupted = kill_repeatedly(folder / "killed", calm.seconds / 5)
+    kill_repeatedly(folder / "killed", calm.seconds / 9)
     run(folder / "killed", *SWEEP)
     parallel = run(folder / "parallel", *SWEEP, "hydra/launcher=joblib", "hydra.launcher.n_jobs=8")
     expected, rows, sound = outcome(folder / "calm")[0], [], parallel.computed() == calm.computed()
-    for name, title in (("killed", f"{interrupted} kills"), ("parallel", "8 jobs at once")):
+    for name, title in (("killed", f"{KILLS} kills"), ("parallel", "8 jobs at once")):
         scores, states = outcome(folder / name)
         same = sum(found == wanted for found, wanted in zip(scores, expected, strict=True))
         sound &= same == len(expected) and not states["RUNNING"] and not states["FAILED"]
