@@ -125,6 +125,10 @@ class Detector(nn.Module, ABC):
     def measure(self, images: Tensor) -> Tensor:
         """Return the scores of one batch, which is on `self.device` and is uint8 or float in [0, 1]."""
 
+    def view(self, images: Tensor) -> Tensor | None:
+        """Return the maps that it looks at, if any: of one or three channels, in any range."""
+        return None
+
     def images_at_once(self, images: Tensor) -> int:
         return batch_size(images, self.device)
 

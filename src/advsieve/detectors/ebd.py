@@ -3,8 +3,9 @@
 from torch import Tensor
 
 from advsieve.detectors.base import Detector
-from advsieve.features import entropy_difference
+from advsieve.features import entropy_difference, reduce_bit_depth
 from advsieve.features.arguments import check_bit_depth
+from advsieve.pixels import as_float
 
 
 class EBD(Detector):
@@ -21,6 +22,9 @@ class EBD(Detector):
 
     def measure(self, images: Tensor) -> Tensor:
         return entropy_difference(images, self.bit_depth)
+
+    def view(self, images: Tensor) -> Tensor:
+        return as_float(images) - reduce_bit_depth(images, self.bit_depth)
 
     def images_at_once(self, images: Tensor) -> int:
         return len(images)

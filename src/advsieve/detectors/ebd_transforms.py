@@ -22,6 +22,9 @@ class TransformedEBD(Detector):
     @abstractmethod
     def transform(self, images: Tensor) -> Tensor: ...
 
+    def view(self, images: Tensor) -> Tensor:
+        return as_float(images) - self.transform(images)
+
     def measure(self, images: Tensor) -> Tensor:
         return self.sign * (entropy(images) - entropy(self.transform(images))).abs()
 

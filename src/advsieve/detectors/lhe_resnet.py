@@ -78,6 +78,9 @@ class LHEResNet(Detector):
         features = high_pass(images, self.cutoff, self.filter) if self.filter else as_float(images)
         return (features.abs() if self.magnitude else features).half()
 
+    def view(self, images: Tensor) -> Tensor:
+        return self.features(images).float()
+
     def fit(self, data: FitData) -> None:
         twins = [data.fit.twins(), data.validation.twins()]
         training, validation = ([data.precompute(self.features, rows) for rows in pair] for pair in twins)

@@ -23,6 +23,10 @@ class SpectralDefense(Detector):
         magnitudes: Tensor = torch.fft.rfft2(as_float(images), norm="ortho").abs().flatten(1)
         return (magnitudes + 1e-3).log() if self.logarithm else magnitudes
 
+    def view(self, images: Tensor) -> Tensor:
+        spectrum: Tensor = torch.fft.fftshift(torch.fft.fft2(as_float(images), norm="ortho"), (2, 3))
+        return (spectrum.abs() + 1e-3).log()
+
     def fit(self, data: FitData) -> None:
         self.classifier.fit(
             *(self.twin_features(part, self.features) for part in (data.fit, data.validation))

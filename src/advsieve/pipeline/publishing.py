@@ -6,7 +6,6 @@ from typing import Any
 
 import yaml
 
-from advsieve.bundle import Description, write_bundle
 from advsieve.evaluation.curves import sweep
 from advsieve.pipeline.entries import write_atomically
 from advsieve.pipeline.job import Findings
@@ -27,21 +26,6 @@ def parameters(plan: Plan) -> dict[str, Any]:
     config = resolved_config(plan)
     config["dataset"].pop("suggested", None)
     return job_record.flatten(config) | conditions(plan)
-
-
-def export(plan: Plan, findings: Findings, result: dict[str, Any]) -> None:
-    assert plan.settings.export
-    detector, target = findings.detector, findings.detector.target
-    measured = {name: result[name] for name in ("conditions", "rates", "above_chance", "samples")}
-    description = Description(
-        detector.blueprint,
-        target.design if target else None,
-        plan.model.preprocessing,
-        result["threshold"],
-        plan.settings.fpr,
-        measured,
-    )
-    write_bundle(plan.settings.export, description, detector.weights, target.weights if target else None)
 
 
 def publish(plan: Plan, findings: Findings, result: dict[str, Any], folder: Path, run: Run) -> None:

@@ -15,11 +15,12 @@ from advsieve.errors import InputError, NotRunError, explain, first_line
 from advsieve.pipeline.cache import Cache
 from advsieve.pipeline.cluster import cluster
 from advsieve.pipeline.executor import open_executor
+from advsieve.pipeline.exporting import export
 from advsieve.pipeline.job import Job
 from advsieve.pipeline.machine import Share, rank_count, training_precision
 from advsieve.pipeline.overrides import user_key
 from advsieve.pipeline.plan import Plan, make_plan
-from advsieve.pipeline.publishing import export, parameters, publish
+from advsieve.pipeline.publishing import parameters, publish
 from advsieve.pipeline.result import conditions, make_result
 from advsieve.pipeline.stopping import exit_with_parent
 from advsieve.pipeline.sweep_state import FAILURE, RESULT, SweepState, write_json
