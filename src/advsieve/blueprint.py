@@ -49,12 +49,12 @@ class Blueprint:
 
     def identity(self) -> dict[str, Any]:
         """Return all that decides the built object's behaviour, for cache keys."""
-        factory = resolve(self.target)
+        factories = list(map(resolve, self.classes()))
         return {
             "target": self.target,
             "settings": to_jsonable_python(self.settings),
-            "version": getattr(factory, "version", 1),
-            "source": [foreign_source_digest(resolve(name)) for name in self.classes()],
+            "version": sum(getattr(factory, "version", 1) for factory in factories),
+            "source": list(map(foreign_source_digest, factories)),
         }
 
 

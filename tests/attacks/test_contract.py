@@ -13,15 +13,19 @@ from hydra.utils import get_class
 from omegaconf import OmegaConf
 from torch import nn
 
-from advsieve.attacks import TorchAttack
+from advsieve.attacks import Guard, TorchAttack
+from advsieve.detectors import Detector
 from advsieve.errors import InputError
 from advsieve.models.tuned import TunedModel
+from advsieve.pipeline.settings import read_fractions
 from advsieve.pixels import as_float, as_uint8
 
 CONFIGS = sorted((Path(__file__).parents[2] / "conf" / "attack").glob("*.yaml"))
 # Less effort where the defaults are too slow for a unit test, and budgets that can fool its tiny model.
 OVERRIDES = {
     "cw_carlini": {"steps": 30, "searches": 4},
+    "adaptive": {"steps": 30},
+    "jpeg": {"quality": 100},
     "apgd": {"steps": 10},
     "square": {"options": {"n_queries": 300}},
     "onepixel": {"steps": 10, "options": {"popsize": 40, "pixels": 12}},
@@ -29,10 +33,15 @@ OVERRIDES = {
 }
 
 
+class Roughness(Detector):
+    def measure(self, images):
+        return as_float(images).diff().square().mean((1, 2, 3))
+
+
 def read(path):
     node = OmegaConf.merge(OmegaConf.load(path), OVERRIDES.get(path.stem, {}))
     root = OmegaConf.create({"dataset": {"suggested": {"eps": 0.1, "uap_eps": 0.1}}, "fit_attack": node})
-    settings = OmegaConf.to_container(root.fit_attack, resolve=True)
+    settings = read_fractions(OmegaConf.to_container(root.fit_attack, resolve=True))
     return get_class(settings.pop("_target_")), settings
 
 
@@ -44,7 +53,7 @@ def config(request):
 @pytest.fixture
 def build(config):
     def make(model, images, labels, **overrides):
-        attack = config[0](**config[1], **overrides)
+        attack = config[0](**config[1], **overrides).against(Guard(Roughness(), 0))
         return attack.with_state(attack.fit(model, images, labels))
 
     return make

@@ -52,7 +52,7 @@ def test_each_step_of_lhe_resnet_switches_and_no_score_depends_on_its_batch(equa
     plan = plan_for("dataset=cifar10", "detector=lhe_resnet", *(f"detector.{each}" for each in settings))
     detector: Detector = plan.detector.blueprint.build()
     images = torch.randint(100, (5, 3, 32, 32), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    features = detector.features(images).float()
+    features = detector.view(images)
     assert (features.mean().abs() < 0.01) == (high_pass != "none")
     assert (features.std() > 0.2) == (equalization != "none") or equalization == "tiled"
     torch.testing.assert_close(

@@ -1,7 +1,9 @@
 """Attacks on any `nn.Module` that takes images in [0, 1] and returns logits."""
 
-from advsieve.attacks.base import Attack, AttackResult, TargetableAttack
+from advsieve.attacks.adaptive import Adaptive
+from advsieve.attacks.base import Attack, AttackResult, Guard, TargetableAttack
 from advsieve.attacks.carlini_wagner import CarliniWagner
+from advsieve.attacks.composite import Mix, SavedAsJPEG
 from advsieve.attacks.deepfool import DeepFool
 from advsieve.attacks.goal import Goal
 from advsieve.attacks.gradient_sign import BIM, FGSM, MIM, PGD
@@ -14,11 +16,15 @@ __all__ = [
     "MIM",
     "PGD",
     "UAP",
+    "Adaptive",
     "Attack",
     "AttackResult",
     "CarliniWagner",
     "DeepFool",
     "Goal",
+    "Guard",
+    "Mix",
+    "SavedAsJPEG",
     "TargetableAttack",
     "TorchAttack",
 ]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Self, get_args
+from typing import ClassVar, Protocol, Self, get_args
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +25,22 @@ class AttackResult:
     logits: Tensor
 
 
+class Scorer(Protocol):
+    """What an adaptive attack uses of a detector."""
+
+    def score(self, images: Tensor) -> Tensor: ...
+
+    def smooth_score(self, images: Tensor) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Guard:
+    """The detector that an attack has to pass. An image is done once its score is at most `safe_score`."""
+
+    detector: Scorer
+    safe_score: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Attack(ABC):
     """Checks the inputs, batches them for `craft`, holds its output to the budget, and judges it."""
@@ -35,6 +51,7 @@ class Attack(ABC):
     version: ClassVar[int] = 1
     """Raised whenever the same settings come to give other images, which invalidates cached ones."""
     needs_fit: ClassVar[bool] = False
+    needs_detector: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_choice("pixels", self.pixels, get_args(Pixels))
@@ -60,6 +77,10 @@ class Attack(ABC):
 
     def with_state(self, state: dict[str, Tensor]) -> Self:
         """Return this attack, ready to use what `fit` returned."""
+        return self
+
+    def against(self, guard: Guard) -> Self:
+        """Return this attack, knowing the detector. Called if `needs_detector`."""
         return self
 
     def __call__(

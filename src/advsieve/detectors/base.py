@@ -12,13 +12,18 @@ from torch import Tensor, nn
 
 from advsieve.errors import NotRunError, require
 from advsieve.models.tuned import TunedModel, batch_size
-from advsieve.pixels import check_images
+from advsieve.pixels import as_float, check_images
 from advsieve.rows import Rows, Selection, batches
 from advsieve.training.classification import Augmentation
 from advsieve.training.lesson import Lesson, Recipe
 
 Pair = tuple[Tensor, Tensor]
 """The features of clean images, and those of their adversarial twins."""
+
+
+def bridged(exact: Tensor, stand_in: Tensor) -> Tensor:
+    """Return `exact` as floats, with the gradient of `stand_in` (BPDA, Athalye et al. 2018)."""
+    return as_float(exact).detach() + (stand_in - stand_in.detach()) if stand_in.requires_grad else exact
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +129,16 @@ class Detector(nn.Module, ABC):
     @abstractmethod
     def measure(self, images: Tensor) -> Tensor:
         """Return the scores of one batch, which is on `self.device` and is uint8 or float in [0, 1]."""
+
+    def smooth_score(self, images: Tensor) -> Tensor:
+        """Return `measure` with whatever gradient it has, for adaptive attacks.
+
+        A step of `measure` that has none can be given a smooth stand-in with `bridged`.
+        """
+        try:
+            return self.eval().measure(images.to(self.device)).to(images.device)
+        except RuntimeError:  # Such as NumPy on a tensor with a gradient. Any other fault comes up again.
+            return self.score(images)
 
     def view(self, images: Tensor) -> Tensor | None:
         """Return the maps that it looks at, if any: of one or three channels, in any range."""

@@ -42,7 +42,7 @@ class ESRM(Detector):
 
     def modification_chance(self, images: Tensor) -> Tensor:
         with isolated(self.device):
-            point = as_float(images).clone().requires_grad_()
+            point = as_float(images.detach()).clone().requires_grad_()
             logits = self.target(point)
             tried = min(self.classes_tried, logits.shape[1] - 1)
             generators = image_generators(images, self.seed, "classes")

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from advsieve.detectors.base import Detector, Needs
+from advsieve.detectors.base import Detector, Needs, bridged
 from advsieve.errors import require
 from advsieve.features import median_smooth, non_local_means, reduce_bit_depth
 from advsieve.features.arguments import check_bit_depth, check_window
@@ -30,8 +30,8 @@ class FeatureSqueezing(Detector):
         self.bits, self.median, self.non_local = bits, median, non_local
 
     def measure(self, images: Tensor) -> Tensor:
-        squeezed = [reduce_bit_depth(images, self.bits)] if self.bits else []
+        squeezed = [bridged(reduce_bit_depth(images, self.bits), images)] if self.bits else []
         squeezed += [median_smooth(images, self.median)] if self.median else []
-        squeezed += [non_local_means(images, *self.non_local)] if self.non_local else []
+        squeezed += [bridged(non_local_means(images, *self.non_local), images)] if self.non_local else []
         original, *others = (self.target.logits(copy).double().softmax(1) for copy in (images, *squeezed))
         return (torch.stack(others) - original).abs().sum(2).amax(0)

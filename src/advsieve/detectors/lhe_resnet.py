@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from advsieve.detectors.base import Detector, FitData, Needs
+from advsieve.detectors.base import Detector, FitData, Needs, bridged
 from advsieve.errors import InputError, first_line, require
 from advsieve.features import (
     Filter,
@@ -15,6 +15,7 @@ from advsieve.features import (
     local_histogram_equalize,
     tiled_histogram_equalize,
 )
+from advsieve.features.equalization import soft_equalize
 from advsieve.models.timm_models import timm_network
 from advsieve.pixels import as_float
 from advsieve.training.lesson import Lesson, Recipe
@@ -66,28 +67,31 @@ class LHEResNet(Detector):
                 f"{backbone} cannot take {size}-pixel images: {first_line(error)} Choose another backbone."
             ) from error
 
-    def features(self, images: Tensor) -> Tensor:
-        """Return what the network sees, in half precision, which is how training stores it."""
+    def view(self, images: Tensor) -> Tensor:
+        """Return what the network sees."""
+        equalised, window = images, self.window
         match self.equalization:
             case "local":
-                images = local_histogram_equalize(images, self.window)
+                equalised = local_histogram_equalize(images, window)
             case "tiled":
-                images = tiled_histogram_equalize(images, self.window)
+                equalised = tiled_histogram_equalize(images, window)
             case "global":
-                images = global_histogram_equalize(images)
-        features = high_pass(images, self.cutoff, self.filter) if self.filter else as_float(images)
-        return (features.abs() if self.magnitude else features).half()
+                equalised, window = global_histogram_equalize(images), 2 * max(images.shape[2:])
+        if images.requires_grad and equalised is not images:
+            equalised = bridged(equalised, soft_equalize(images, window))
+        features = high_pass(equalised, self.cutoff, self.filter) if self.filter else as_float(equalised)
+        return features.abs() if self.magnitude else features
 
-    def view(self, images: Tensor) -> Tensor:
-        return self.features(images).float()
+    def stored_features(self, images: Tensor) -> Tensor:
+        return self.view(images).half()
 
     def fit(self, data: FitData) -> None:
         twins = [data.fit.twins(), data.validation.twins()]
-        training, validation = ([data.precompute(self.features, rows) for rows in pair] for pair in twins)
+        training, validation = (
+            [data.precompute(self.stored_features, rows) for rows in pair] for pair in twins
+        )
         data.train(self.network, Lesson(separate_twins, training, validation), self.recipe)
 
     def measure(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.network(
-            self.features(images).float().contiguous(memory_format=torch.channels_last)
-        )
+        logits: Tensor = self.network(self.view(images).contiguous(memory_format=torch.channels_last))
         return logits.flatten()

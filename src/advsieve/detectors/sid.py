@@ -78,7 +78,6 @@ class SID(Detector):
             self.dual, Lesson(Classify(data.augmentation), [data.images, data.labels]), self.dual_recipe
         )
 
-    @torch.no_grad()
     def features(self, images: Tensor) -> Tensor:
         """Both classifiers' logits, in the target's order of classes so that all classes share examples."""
         primal, classes = self.target.logits(images).log_softmax(1).topk(self.leading)
@@ -88,7 +87,7 @@ class SID(Detector):
 
     def fit(self, data: FitData) -> None:
         training, validation = (
-            self.twin_features(part, self.features) for part in (data.fit, data.validation)
+            self.twin_features(part, torch.no_grad()(self.features)) for part in (data.fit, data.validation)
         )
         data.train(self.head, Lesson(tell_apart, training, validation), self.recipe)
 

@@ -1,44 +1,34 @@
 """Harmless changes, which show whether a detector sees attacks or merely any change."""
 
-import io
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
 from PIL import Image, ImageFilter
 from torch import Tensor
 
-from advsieve.data.images import to_pillow, to_tensor
+from advsieve.features.resaving import jpeg_compress, resample, through_pillow
 from advsieve.pixels import as_float, as_uint8
 from advsieve.randomness import image_generators
 
-Change = Callable[[Image.Image], Image.Image]
+Change = Callable[[Tensor], Tensor]
 
-
-def jpeg(image: Image.Image) -> Image.Image:
-    file = io.BytesIO()
-    image.save(file, "JPEG", quality=75)
-    return Image.open(file)
-
-
-def resize(image: Image.Image) -> Image.Image:
-    """Shrink to three quarters and enlarge again."""
-    smaller = image.resize((image.width * 3 // 4, image.height * 3 // 4), Image.Resampling.BILINEAR)
-    return smaller.resize(image.size, Image.Resampling.BILINEAR)
-
-
-USUAL_CHANGES: dict[str, Change] = {"jpeg": jpeg, "resize": resize}
-HELD_OUT_CHANGES: dict[str, Change] = {
+USUAL_CHANGES: dict[str, Change] = {
+    "jpeg": partial(jpeg_compress, quality=75),
+    "resize": partial(resample, share=0.75),
+}
+EDITS: dict[str, Callable[[Image.Image], Image.Image]] = {
     "blur": lambda image: image.filter(ImageFilter.GaussianBlur(0.8)),
     "sharpen": lambda image: image.filter(ImageFilter.UnsharpMask(radius=1, percent=50, threshold=0)),
     "gamma": lambda image: image.point(lambda level: round(255 * (level / 255) ** 0.8)),
 }
+HELD_OUT_CHANGES: dict[str, Change] = {name: partial(through_pillow, change=EDITS[name]) for name in EDITS}
 
 
 def change_images(images: Tensor, name: str) -> Tensor:
     """Return uint8 `images` after the change `name`."""
-    change = (USUAL_CHANGES | HELD_OUT_CHANGES)[name]
-    return torch.stack([to_tensor(change(to_pillow(image))) for image in images])
+    return (USUAL_CHANGES | HELD_OUT_CHANGES)[name](images)
 
 
 def matched_noise(clean: Tensor, adversarial: Tensor, seed: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 import numpy as np
 from torch import Tensor
+from torch.nn import functional
 
 from advsieve.features.arguments import check_positive, check_window
 from advsieve.features.kernels import Array, map_planes
@@ -18,6 +19,21 @@ def global_histogram_equalize(images: Tensor) -> Tensor:
             table.astype(np.uint8).take(plane, out=result)
 
     return map_planes(work, images, _CHUNK_VALUES)
+
+
+def soft_equalize(images: Tensor, window: int) -> Tensor:
+    """Return a differentiable likeness of equalised float `images`: each window is taken to be logistic."""
+
+    def window_mean(values: Tensor) -> Tensor:
+        for side in ((window | 1, 1), (1, window | 1)):
+            values = functional.avg_pool2d(
+                values, side, 1, (side[0] // 2, side[1] // 2), count_include_pad=False
+            )
+        return values
+
+    mean = window_mean(images)
+    spread = ((window_mean(images.square()) - mean.square()).clamp(min=0) + 255.0**-2).sqrt()
+    return (1.8 * (images - mean) / spread).sigmoid()
 
 
 def tiled_histogram_equalize(images: Tensor, window: int, clip_limit: float = 40.0) -> Tensor:

@@ -100,7 +100,8 @@ class TunedModel:
     def logits(self, images: Tensor) -> Tensor:
         """Return the unchanged float32 model's logits for any number of images, on their device."""
         check_layout(images)
-        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+        wants_gradient = images.requires_grad and torch.is_grad_enabled()
+        with torch.set_grad_enabled(wants_gradient), torch.autocast(self.device.type, enabled=False):
             parts = images.split(batch_size(images, self.device))
             logits = [Runner(self.module)(as_float(part.to(self.device))) for part in parts]
             return torch.cat(logits).to(images.device)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 
 from advsieve.errors import NotRunError
-from advsieve.evaluation.calibration import Scores
+from advsieve.evaluation.calibration import Scores, calibrate
 from advsieve.evaluation.controls import HELD_OUT_CHANGES, USUAL_CHANGES
-from advsieve.evaluation.measurement import ScoredPart
+from advsieve.evaluation.measurement import STANDARD_FPRS, ScoredPart
 from advsieve.evaluation.outcomes import Outcomes
 from advsieve.evaluation.rates import Rate, proportion
 from advsieve.models.variants import cpu_has_bfloat16
@@ -24,7 +24,13 @@ from advsieve.pipeline.stages.detection import (
     StoredDetector,
     StoredExamples,
 )
-from advsieve.pipeline.stages.examples import AttackedImages, ChangedImages, FittedAttack, NoisyImages
+from advsieve.pipeline.stages.examples import (
+    AttackedImages,
+    ChangedImages,
+    FittedAttack,
+    NoisyImages,
+    StoredGuard,
+)
 from advsieve.pipeline.stages.files import fingerprint
 from advsieve.pipeline.stages.images import Source, count_images, find_source
 from advsieve.pipeline.stages.learning import TrainingPrecision
@@ -71,7 +77,11 @@ class Job:
         calibration = self.scores(detector, self.images("calibration"), "calibration")["score"]
 
         clean = self.images(part)
-        attacked = self.attack(plan.attack, self.final_target(plan.source_model), target, part)
+        guard = None
+        if plan.attack.needs_detector:
+            # It goes on past the threshold, so that the result also holds at the other standard rates.
+            guard = StoredGuard(detector, calibrate(calibration, max(plan.settings.fpr, *STANDARD_FPRS)))
+        attacked = self.attack(plan.attack, self.final_target(plan.source_model), target, part, guard)
         changes = USUAL_CHANGES | (HELD_OUT_CHANGES if plan.detector.fitted_on_harmless_changes else {})
         controls = {
             "noise": self.table(NoisyImages(clean.column("images"), attacked.column("images"), self.seed))
@@ -155,14 +165,23 @@ class Job:
         is_defended = model is self.plan.model and self.plan.detector.needs.changes_target
         return StoredTarget(model.design, self.prepared()) if is_defended else self.target(model)
 
-    def attack(self, attack: AttackChoice, source: StoredTarget, judge: StoredTarget, part: str) -> Table:
+    def attack(
+        self,
+        attack: AttackChoice,
+        source: StoredTarget,
+        judge: StoredTarget,
+        part: str,
+        guard: StoredGuard | None = None,
+    ) -> Table:
         state = None
         bfloat16 = attack.has_auto_precision and cpu_has_bfloat16(self.device)
         if attack.needs_fit:
             state = self.cache.ensure(FittedAttack(attack.blueprint, bfloat16, source, self.images("fit")))
         subject = f"{part} images with {attack.name}"
         return self.table(
-            AttackedImages(attack.blueprint, bfloat16, state, source, judge, self.images(part), subject)
+            AttackedImages(
+                attack.blueprint, bfloat16, state, source, judge, self.images(part), guard, subject
+            )
         )
 
     def fit_examples(self, part: str) -> StoredExamples:

@@ -12,7 +12,7 @@ from advsieve.data import Dataset
 from advsieve.detectors import Detector, Needs
 from advsieve.errors import InputError, require
 from advsieve.pipeline.model_choice import ModelChoice, choose_model
-from advsieve.pipeline.settings import Node, Samples, Settings, read_settings
+from advsieve.pipeline.settings import Node, Samples, Settings, read_fractions, read_settings
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class AttackChoice:
     needs_fit: bool
     effective_eps: float | None
     has_auto_precision: bool
+    needs_detector: bool
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,9 @@ def choose_attack(section: str, name: str, node: Node, settings: Settings, class
         seed = 0
     blueprint = Blueprint.checked(section, node, pixels=settings.pixels, seed=seed)
     is_auto = getattr(attack, "precision", None) == "auto"
-    return AttackChoice(name, blueprint, attack.needs_fit, attack.effective_eps, is_auto)
+    return AttackChoice(
+        name, blueprint, attack.needs_fit, attack.effective_eps, is_auto, attack.needs_detector
+    )
 
 
 def choose_detector(name: str, node: Node, model: ModelChoice, classes: int, seed: int) -> DetectorChoice:
@@ -96,6 +99,11 @@ def choose_detector(name: str, node: Node, model: ModelChoice, classes: int, see
         detector.fitted_on_harmless_changes,
         detector.files,
     )
+
+
+def usual_eps(suggested: Node) -> Any:
+    """Return the data set's budget, so that a sweep over an adaptive attack's own meets one detector."""
+    return read_fractions(suggested.get("eps", "8/255"))
 
 
 def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
@@ -126,7 +134,13 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
     )
     fit_model, fit_node = other_model("fit_model", settings.fit_model), settings.fit_attack or settings.attack
     fit_name = name("fit_attack", fit_node) if settings.fit_attack else attack.name
+    if attack.needs_detector and not settings.fit_attack:
+        fit_name, fit_node = "pgd", {"_target_": "advsieve.attacks.PGD", "eps": usual_eps(suggested)}
     fit_attack = choose_attack("fit_attack", fit_name, fit_node, settings, dataset.classes)
+    require(
+        not fit_attack.needs_detector,
+        f"fit_attack={fit_name} needs the detector that is to be fitted on it. Choose another attack.",
+    )
     require(
         settings.calibrate_on == "unseen" or not (detector.needs.fitting or detector.needs.target),
         f"calibrate_on=train is for detectors that learn nothing and do not read the target, unlike "

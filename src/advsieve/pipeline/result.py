@@ -22,7 +22,7 @@ def conditions(plan: Plan) -> dict[str, Any]:
         "attack": plan.attack.name,
         "eps": plan.attack.blueprint.settings.get("eps"),
         "effective_eps": plan.attack.effective_eps,
-        "attack_knew_detector": False,
+        "attack_knew_detector": plan.attack.needs_detector,
         "detector": plan.detector.name,
         "bit_depth": plan.detector.blueprint.settings.get("bit_depth"),
         "fit_attack": plan.fit_attack and plan.fit_attack.name,

@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from advsieve.attacks import Attack
+from advsieve.attacks import Attack, Guard
 from advsieve.blueprint import Blueprint
 from advsieve.evaluation.controls import change_images, matched_noise
 from advsieve.evaluation.outcomes import distortion
@@ -14,6 +14,7 @@ from advsieve.models.weights import serialize
 from advsieve.pipeline.entries import Draft, Entry
 from advsieve.pipeline.shards import Column, Layout, Producer, ShardedStage, Table
 from advsieve.pipeline.stage import UNKEYED, Placement, Stage
+from advsieve.pipeline.stages.detection import StoredDetector
 from advsieve.pipeline.stages.targets import StoredTarget
 from advsieve.pixels import as_float, as_uint8
 from advsieve.rank import Rank
@@ -41,6 +42,12 @@ class FittedAttack(Stage):
 
 
 @dataclass(frozen=True)
+class StoredGuard:
+    detector: StoredDetector
+    safe_score: float
+
+
+@dataclass(frozen=True)
 class AttackedImages(ShardedStage):
     """One row a source image. One that the target gets wrong is not attacked, and stays as it is."""
 
@@ -51,6 +58,7 @@ class AttackedImages(ShardedStage):
     source_model: StoredTarget
     target: StoredTarget
     clean: Table
+    guard: StoredGuard | None
     subject: str = field(metadata=UNKEYED)
 
     kind = "examples"
@@ -66,6 +74,8 @@ class AttackedImages(ShardedStage):
         attack: Attack = self.attack.build()
         if self.state:
             attack = attack.with_state(load_file(self.state.path(STATE)))
+        if self.guard:
+            attack = attack.against(Guard(self.guard.detector.load(device), self.guard.safe_score))
         source, target = self.source_model.load(device), self.target.load(device)
         all_images, all_labels = self.clean.column("images"), self.clean.column("label")
 

@@ -1,0 +1,118 @@
+"""Attacks on the target and a fitted detector together (Bryniarski et al. 2022)."""
+
+import copy
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, Self, get_args
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from advsieve.attacks.base import Attack, Guard
+from advsieve.attacks.budget import check_eps, per_image, usable_eps
+from advsieve.attacks.checks import check_choice, check_count
+from advsieve.attacks.evasion import Evasion, random_search
+from advsieve.attacks.goal import Goal
+from advsieve.errors import InputError
+from advsieve.models.tuned import TunedModel
+
+Method = Literal["orthogonal", "selective", "queries", "random"]
+
+MOMENTUM = 0.7
+LAST_STRIDE = 0.2 / 255
+FIRST_STRIDE = 0.15
+"""A step's root mean square, as a share of eps. It falls to `LAST_STRIDE` over a start's steps."""
+
+
+def unit(direction: Tensor) -> Tensor:
+    """Scale each image's `direction` to a root mean square of 1."""
+    direction = direction.nan_to_num(0, 0, 0)
+    direction = direction / per_image(direction.abs().amax((1, 2, 3)).clamp(min=1e-30))
+    return direction / per_image(direction.square().mean((1, 2, 3)).sqrt().clamp(min=1e-30))
+
+
+def discreet(direction: Tensor) -> Tensor:
+    """Keep the smooth change in brightness, to which detectors of pixel noise are least sensitive."""
+    grey = functional.pad(direction.mean(1, keepdim=True), (1, 1, 1, 1), "replicate")
+    for _ in range(2):
+        grey = functional.avg_pool2d(grey, 2, stride=1)
+    return grey.expand_as(direction)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adaptive(Attack):
+    """Follows the target's gradient until it is fooled, and then the detector's, within `eps`.
+
+    `orthogonal` removes from each gradient its component along the other, and `selective` does not.
+    `queries`, which a detector without any gradient always gets, tries changes and keeps those that lower
+    the score. `random` uses no gradient at all: it is the baseline that the others must beat.
+    Of all the points that fool the target, the one with the lowest score is returned.
+    """
+
+    eps: float = 8 / 255
+    steps: int = 100
+    method: Method = "orthogonal"
+    guard: Guard | None = field(default=None, init=False, repr=False, compare=False)
+
+    needs_detector: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_eps(self.eps, self.pixels)
+        check_count("steps", self.steps)
+        check_choice("method", self.method, get_args(Method))
+
+    @property
+    def effective_eps(self) -> float:
+        return usable_eps(self.eps, self.pixels)
+
+    def against(self, guard: Guard) -> Self:
+        informed = copy.copy(self)
+        object.__setattr__(informed, "guard", guard)
+        return informed
+
+    def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+        if self.guard is None:
+            raise InputError(
+                "This attack needs the detector. Use attack.against(Guard(detector, threshold))."
+            )
+        evasion = Evasion(model, self.guard, images, goal, self.effective_eps, self.pixels)
+        if self.method == "random":
+            random_search(evasion, self.steps, self.seed, gradient=False)
+            return evasion.best
+        has_gradient = (
+            self.method != "queries"
+            and self.guard.detector.smooth_score(images[:1].clone().requires_grad_()).requires_grad
+        )
+        # Each start takes the images that those before it left flagged.
+        for is_discreet in (True, False):
+            self.descend(evasion, self.steps // (2 if has_gradient else 5), is_discreet, has_gradient)
+        if not has_gradient:
+            random_search(evasion, self.steps - 2 * (self.steps // 5), self.seed, gradient=True)
+        return evasion.best
+
+    def descend(self, evasion: Evasion, steps: int, is_discreet: bool, has_gradient: bool) -> None:
+        position, velocity = evasion.clean.clone(), torch.zeros_like(evasion.clean)
+        first = max(LAST_STRIDE, FIRST_STRIDE * min(self.effective_eps, 32 / 255))
+        for step in range(max(1, steps) + 1):
+            if not len(rows := evasion.unfinished()):
+                return
+            point = self.snap(position[rows]).detach().requires_grad_()
+            logits, scores = evasion.visit(rows, point, smooth=has_gradient)
+            (fooling,) = torch.autograd.grad(evasion.goal[rows].log_odds(logits).sum(), point)
+            direction = fooling = unit(fooling)
+            if is_discreet:
+                direction = unit(discreet(fooling))
+            if has_gradient:
+                hiding = -unit(torch.autograd.grad(scores.sum(), point)[0])
+                fooled = per_image(evasion.goal[rows].reached(logits.detach()))
+                direction, other = (
+                    torch.where(fooled, hiding, direction),
+                    torch.where(fooled, fooling, hiding),
+                )
+                if self.method == "orthogonal":
+                    against = (direction * other).mean((1, 2, 3)).clamp(max=0)
+                    direction = unit(direction - other * per_image(against))
+            velocity[rows] = MOMENTUM * velocity[rows] + (1 - MOMENTUM) * direction
+            stride = first * (LAST_STRIDE / first) ** (step / max(1, steps))
+            position[rows] = evasion.confine(rows, position[rows] + stride * velocity[rows])

@@ -1,0 +1,37 @@
+"""What ordinary software does to an image that it passes on."""
+
+import io
+from collections.abc import Callable
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from advsieve.data.images import to_pillow, to_tensor
+from advsieve.pixels import as_uint8, check_images
+
+
+def through_pillow(images: Tensor, change: Callable[[Image.Image], Image.Image]) -> Tensor:
+    """Return grey or RGB `images` after `change`, as uint8."""
+    check_images(images)
+    changed = [to_tensor(change(to_pillow(image))) for image in as_uint8(images)]
+    return torch.stack(changed).to(images.device) if changed else as_uint8(images)
+
+
+def jpeg_compress(images: Tensor, quality: int) -> Tensor:
+    def compress(image: Image.Image) -> Image.Image:
+        file = io.BytesIO()
+        image.save(file, "JPEG", quality=quality)
+        return Image.open(file)
+
+    return through_pillow(images, compress)
+
+
+def resample(images: Tensor, share: float, method: Image.Resampling = Image.Resampling.BILINEAR) -> Tensor:
+    """Resize to `share` of each side, and back."""
+
+    def there_and_back(image: Image.Image) -> Image.Image:
+        size = max(1, int(image.width * share)), max(1, int(image.height * share))
+        return image.resize(size, method).resize(image.size, method)
+
+    return through_pillow(images, there_and_back)
