@@ -10,6 +10,7 @@ from advsieve.detectors.lhe_resnet import LHEResNet
 from advsieve.detectors.mahalanobis import Mahalanobis
 from advsieve.detectors.multilid import MultiLID
 from advsieve.detectors.sid import SID
+from advsieve.detectors.sieve import Sieve
 from advsieve.detectors.spectral import SpectralDefense
 from advsieve.detectors.trapdoor import Trapdoor
 
@@ -30,6 +31,7 @@ __all__ = [
     "Needs",
     "NonLocalEBD",
     "PurifierEBD",
+    "Sieve",
     "SpectralDefense",
     "TrainingData",
     "Trapdoor",

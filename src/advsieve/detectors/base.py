@@ -147,6 +147,7 @@ class Detector(nn.Module, ABC):
     def images_at_once(self, images: Tensor) -> int:
         return batch_size(images, self.device)
 
+    @torch.no_grad()
     def collect(self, function: Callable[[Tensor], Tensor], rows: Rows) -> Tensor:
         """Return `function` of all rows, in the CPU's memory: for features far smaller than a network's."""
         size = self.images_at_once(rows[torch.arange(1)])

@@ -87,7 +87,7 @@ class SID(Detector):
 
     def fit(self, data: FitData) -> None:
         training, validation = (
-            self.twin_features(part, torch.no_grad()(self.features)) for part in (data.fit, data.validation)
+            self.twin_features(part, self.features) for part in (data.fit, data.validation)
         )
         data.train(self.head, Lesson(tell_apart, training, validation), self.recipe)
 

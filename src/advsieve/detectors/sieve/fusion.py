@@ -1,0 +1,44 @@
+"""From each signal's own scale to one that all share: how rare the value is among harmless images."""
+
+import torch
+from torch import Tensor, nn
+
+KNOTS = 6
+TAIL_IMAGES = 20
+ORDER = 3
+"""Of the norm that joins the evidence: 1 would be Fisher's sum, and infinity the smallest p-value."""
+
+
+class Evidence(nn.Module):
+    """Gives -log p: linear between a few quantiles, and on as an exponential tail, so it never ties."""
+
+    knots: Tensor
+    heights: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("knots", torch.arange(KNOTS + 1, dtype=torch.float64))
+        self.register_buffer("heights", torch.arange(KNOTS + 1, dtype=torch.float64))
+
+    def fit(self, harmless: Tensor) -> None:
+        harmless = harmless.to(self.knots)
+        rarest = min(0.2, TAIL_IMAGES / len(harmless))
+        heights = torch.linspace(0.1, -harmless.new_tensor(rarest).log().item(), KNOTS).to(harmless)
+        knots = harmless.quantile(1 - (-heights).exp())
+        excess = (harmless - knots[-1]).clamp(min=0).sum() / (rarest * len(harmless))
+        # Ties among the harmless values would make a segment vertical.
+        self.knots = torch.cat([knots, knots[-1:] + excess]) + 1e-6 * torch.arange(KNOTS + 1).to(knots)
+        self.heights = torch.cat([heights, heights[-1:] + 1])
+
+    def forward(self, values: Tensor) -> Tensor:
+        values = values.double().contiguous()
+        upper = torch.searchsorted(self.knots, values.detach()).clamp(1, KNOTS)
+        share = (values - self.knots[upper - 1]) / (self.knots[upper] - self.knots[upper - 1])
+        linear = torch.lerp(self.heights[upper - 1], self.heights[upper], share)
+        return torch.where(share < 0, self.heights[0] / (1 - share.clamp(max=0)), linear)
+
+
+def join(evidence: Tensor) -> Tensor:
+    """Return one score from N x signals. It rises with each, so no signal can clear what another flags."""
+    joined: Tensor = evidence.norm(ORDER, dim=1)
+    return joined

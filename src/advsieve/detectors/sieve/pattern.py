@@ -1,0 +1,79 @@
+"""A small network that tells a structured change from white noise, compression and resizing."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from advsieve.detectors.sieve.predictor import Predictor, Residual
+from advsieve.detectors.sieve.windows import WINDOW, apply_filters, whitening_filters
+from advsieve.training.pairs import random_symmetry
+
+BLOCK = 4
+FAINT = 1.2
+"""The root mean square, in grey levels, up to which a change is the first output's to find."""
+FALSE_ALARM_COST = 2
+
+
+def log_energy(responses: Tensor) -> Tensor:
+    return (functional.avg_pool2d(responses.float().square(), BLOCK) + 0.03).log()
+
+
+class PatternNetwork(nn.Module):
+    """Gives two logits for every block of pixels: for a faint change, and for a strong one.
+
+    It reads the logarithms of filters' energies. Their differences are the shape of the local spectrum
+    whatever its size, which an ordinary convolutional network takes far longer to find.
+    """
+
+    whitening: Tensor
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        taps, bands, traces = channels * WINDOW**2, 16 * channels, 16
+        self.register_buffer("whitening", torch.zeros(taps, taps))
+        self.bands = nn.Parameter(torch.eye(taps)[torch.linspace(channels, taps - 1, bands).long()])
+        self.traces = nn.Sequential(
+            nn.Conv2d(2 * channels, traces, 3, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(traces, traces, 3, padding=1),
+        )
+        inputs = bands + traces + 2 * channels
+        self.blocks = nn.Sequential(nn.BatchNorm2d(inputs))
+        for kernel in (1, 3, 1):
+            convolution = nn.Conv2d(inputs, width, kernel, padding=kernel // 2, bias=False)
+            self.blocks.extend([convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True)])
+            inputs = width
+        self.blocks.append(nn.Conv2d(width, 2, 1))
+
+    def prime(self, windows: Tensor) -> None:
+        seen = windows.new_ones(windows.shape[1] // WINDOW**2, WINDOW**2)
+        self.whitening.copy_(whitening_filters(windows, seen))
+
+    def forward(self, levels: Tensor, residual: Residual) -> Tensor:
+        with torch.autocast(levels.device.type, enabled=False):
+            levels = levels.contiguous(memory_format=torch.channels_last)
+            bands = log_energy(apply_filters(levels, self.bands @ self.whitening))
+        error, spread = residual.error / residual.spread, residual.spread.log()
+        findings = torch.cat([error / (1 + error.abs()).sqrt(), spread], 1)
+        traces = log_energy(self.traces(findings.contiguous(memory_format=torch.channels_last)))
+        sizes = functional.avg_pool2d(torch.cat([(error.square() + 0.3).log(), spread], 1), BLOCK)
+        logits: Tensor = self.blocks(torch.cat([bands, traces, sizes], 1))
+        return logits.float()
+
+
+def tell_patterns(
+    predictor: Predictor, network: nn.Module, columns: Sequence[Tensor], draws: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """The one column holds pairs of a harmless and a harmful tile."""
+    assert draws is not None
+    harmless, harmful = columns[0].float().unbind(1)
+    is_strong = (harmful - harmless).square().mean((1, 2, 3)) > FAINT**2
+    levels = random_symmetry(torch.cat([harmless, harmful]), draws.repeat(2, 1))
+    with torch.no_grad():
+        residual = predictor(levels)
+    clean, changed = network(levels, residual).mean((2, 3)).chunk(2)
+    changed = torch.where(is_strong, changed[:, 1], changed[:, 0])
+    losses = (FALSE_ALARM_COST * functional.softplus(clean).mean(1) + functional.softplus(-changed)) / 2
+    return losses, ((clean.amax(1) <= 0).float() + (changed > 0).float()) / 2
