@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from advsieve.data.arrays import read_npz
-from advsieve.data.folders import image_files, read_folders, split_folder
+from advsieve.data.folders import read_folders, split_folder
 from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages
+from advsieve.data.listing import image_files
 from advsieve.errors import require
 from advsieve.workdir import absolute
 

@@ -1,15 +1,14 @@
 """A split stored as one folder of image files for each class, read lazily."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from advsieve.data.images import SUFFIXES, Preprocessing
+from advsieve.data.decoding import read_all
+from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages
 from advsieve.errors import require
 
@@ -26,16 +25,6 @@ def split_folder(root: Path, split: str) -> Path | None:
     return next((present[name] for name in SPLIT_FOLDERS[split] if name in present), None)
 
 
-def image_files(folder: Path) -> list[Path]:
-    """Return the image files at any depth in a fixed order, without what operating systems leave there."""
-    found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
-        found += [path for path in paths if path.suffix.lower() in SUFFIXES]
-    return found
-
-
 @dataclass(frozen=True)
 class ImageFiles:
     paths: Sequence[Path]
@@ -47,10 +36,9 @@ class ImageFiles:
     def __getitem__(self, positions: Tensor, /) -> Tensor:
         size = self.preprocessing.size
         images = torch.empty(len(positions), self.preprocessing.channels, size, size, dtype=torch.uint8)
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            paths = [self.paths[position] for position in positions.tolist()]
-            for row, image in enumerate(pool.map(self.preprocessing.read, paths)):
-                images[row] = image
+        paths = [self.paths[position] for position in positions.tolist()]
+        for row, image in enumerate(read_all(self.preprocessing.read, paths)):
+            images[row] = image
         return images
 
 
