@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import shlex
 import shutil
 import tempfile
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from advsieve.blueprint import Blueprint
 from advsieve.data.images import Preprocessing
 from advsieve.detectors import Detector
 from advsieve.errors import InputError, require
+from advsieve.evaluation.rates import Rate
 from advsieve.models.design import TargetDesign
 from advsieve.models.tuned import TunedModel
 from advsieve.pixels import check_layout
@@ -31,8 +33,22 @@ OWN_CLASSES = {f"{package.__name__}.{name}" for package in (detectors, models) f
 
 
 @dataclass(frozen=True)
+class Recalibration:
+    """What a later threshold flags: of the files that set it, and of the exporting job's images."""
+
+    own_clean: Rate
+    clean: Rate
+    attacks: Rate
+    above_chance: bool
+
+
+@dataclass(frozen=True)
 class Description:
-    """All of a bundle but its weights. `measured` is the result of the job that exported it."""
+    """All of a bundle but its weights.
+
+    `measured` is the result of the job that exported it, less its rates after a `recalibration`. That job's
+    scores of clean images and successful attacks are kept, to be counted against another threshold.
+    """
 
     detector: Blueprint
     target: TargetDesign | None
@@ -40,6 +56,9 @@ class Description:
     threshold: float
     fpr: float
     measured: dict[str, Any]
+    clean_scores: list[float] = field(default_factory=list, repr=False)
+    attack_scores: list[float] = field(default_factory=list, repr=False)
+    recalibration: Recalibration | None = None
 
 
 DESCRIPTION = TypeAdapter(Description)
@@ -90,10 +109,9 @@ def assemble(
 
 def checksum(description: Any, folder: Path) -> str:
     digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
-    for path in (folder / DETECTOR_WEIGHTS, folder / TARGET_WEIGHTS):
-        if path.exists():
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+    for path in filter(None, stored_weights(folder)):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
 
 
@@ -141,8 +159,21 @@ def write_bundle(
                 (folder / name).unlink(missing_ok=True)
 
 
+def stored_weights(folder: Path) -> tuple[Path | None, Path | None]:
+    """Return the files of the detector and of the target, where the bundle has them."""
+    detector, target = folder / DETECTOR_WEIGHTS, folder / TARGET_WEIGHTS
+    return detector if detector.exists() else None, target if target.exists() else None
+
+
+def copy_bundle(source: Path, destination: Path) -> None:
+    write_bundle(destination, read_description(source), *stored_weights(source))
+
+
 def read_description(folder: Path) -> Description:
-    require((folder / MANIFEST).is_file(), f"{folder} is not a bundle: it has no {MANIFEST}.")
+    require(
+        (folder / MANIFEST).is_file(),
+        f"{folder} is not a bundle: it has no {MANIFEST}. Give a folder that `run export=DIR` wrote.",
+    )
     damaged = f"The bundle {folder} is damaged or incomplete. Copy or export it again."
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
@@ -165,12 +196,13 @@ def load_detector(
     description = read_description(folder)
     permitted = OWN_CLASSES | ({allow} if isinstance(allow, str) else set(allow))
     networks = description.target.network.classes() if description.target else []
-    for name in description.detector.classes() + networks:
-        require(
-            name in permitted,
-            f"The bundle {folder} builds {name}, which is not part of advsieve. "
-            f"If you trust that class, pass allow=[{name!r}].",
-        )
-    weights = folder / DETECTOR_WEIGHTS if (folder / DETECTOR_WEIGHTS).exists() else None
-    detector = assemble(description.detector, weights, description.target, folder / TARGET_WEIGHTS, device)
+    foreign = sorted(set(description.detector.classes() + networks) - permitted)
+    options = shlex.join(word for name in foreign for word in ("--allow", name))
+    require(
+        not foreign,
+        f"The bundle {folder} builds {foreign}, from outside advsieve. If you trust that code, pass "
+        f"{options}, or in Python allow={foreign}.",
+    )
+    weights, target_weights = stored_weights(folder)
+    detector = assemble(description.detector, weights, description.target, target_weights, device)
     return CalibratedDetector(detector, description)

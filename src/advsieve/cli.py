@@ -9,6 +9,7 @@ from pathlib import Path
 from advsieve.errors import exit_status, explain
 from advsieve.pipeline import configs
 from advsieve.pipeline.stopping import Stopped, stop_on_signals
+from advsieve.scan.arguments import add_recalibrate, add_scan
 from advsieve.workdir import DEFAULT_WORKDIR, Workdir
 
 RUN_HELP = """\
@@ -27,8 +28,9 @@ Main settings
   fpr=0.025              the false-positive rate to calibrate to
   seed=0 split_seed=0    of training and attacks; of the split into parts
   samples.evaluation=N   also samples.fit and samples.calibration
-  dataset.path=DIR       local data in place of a download
+  dataset.path=DIR       local data in place of a download, or your own folder
   model.checkpoint=FILE  weights in place of training
+  attack.path=DIR        with attack=external: images that were made elsewhere
   fit_attack= fit_model= what the detector is fitted on
   source_model=          what the attack is crafted on
   export=DIR             write the calibrated detector as a bundle
@@ -37,6 +39,7 @@ Main settings
 
 Examples
   advsieve run dataset=cifar10 attack=deepfool detector=lhe_resnet
+  advsieve run dataset=folder dataset.path=photos detector=espam export=bundle
   advsieve run -m attack=fgsm,bim bit_depth=5,6,7 hydra/launcher=joblib
 
 `--cfg job` prints every setting, and `--hydra-help` lists Hydra's own flags."""
@@ -58,6 +61,8 @@ def parser() -> argparse.ArgumentParser:
     )
     commands = main.add_subparsers(dest="command", required=True)
     commands.add_parser("run", help="run a job or a sweep")
+    add_scan(commands.add_parser("scan", help="screen image files with an exported detector"))
+    add_recalibrate(commands.add_parser("recalibrate", help="set a bundle's threshold from clean files"))
     ui = commands.add_parser("ui", help="open MLflow's dashboard on the runs")
     ui.add_argument("--port", type=int, default=5000)
     cache = commands.add_parser("cache", help="show or clear what jobs have stored")
@@ -72,7 +77,13 @@ def parser() -> argparse.ArgumentParser:
     return main
 
 
-def dispatch(arguments: Sequence[str]) -> None:
+def screen(options: argparse.Namespace) -> int:
+    from advsieve.scan.commands import recalibrate_bundle, scan
+
+    return scan(options) if options.command == "scan" else recalibrate_bundle(options)
+
+
+def dispatch(arguments: Sequence[str]) -> int:
     if arguments[:1] == ["run"]:
         if {"-h", "--help"} & set(arguments):
             print(run_help())
@@ -80,7 +91,9 @@ def dispatch(arguments: Sequence[str]) -> None:
             from advsieve.pipeline.app import run
 
             run(arguments[1:])
-        return
+        return 0
+    if arguments[:1] in (["scan"], ["recalibrate"]):  # Here `workdir=x.png` is the name of a file.
+        return screen(parser().parse_args(arguments))
     options = parser().parse_args(
         [f"--{each}" if each.startswith("workdir=") else each for each in arguments]
     )
@@ -93,16 +106,18 @@ def dispatch(arguments: Sequence[str]) -> None:
         from advsieve.pipeline import inventory
 
         inventory.clear(workdir, options.kinds) if options.action == "clear" else inventory.show(workdir)
+    return 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     stop_on_signals()
+    words = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        return dispatch(words)
     except Stopped as stop:
-        print("\nStopped. Nothing is lost: the same command goes on from here.", file=sys.stderr)
+        resumes = " Nothing is lost: the same command goes on from here." if words[:1] == ["run"] else ""
+        print(f"\nStopped.{resumes}", file=sys.stderr)
         return 128 + stop.signal_number
     except Exception as error:
         print(f"advsieve: {explain(error)}", file=sys.stderr)
         return exit_status(error)
-    return 0

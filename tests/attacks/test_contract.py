@@ -20,7 +20,8 @@ from advsieve.models.tuned import TunedModel
 from advsieve.pipeline.settings import read_fractions
 from advsieve.pixels import as_float, as_uint8
 
-CONFIGS = sorted((Path(__file__).parents[2] / "conf" / "attack").glob("*.yaml"))
+FOLDER = Path(__file__).parents[2] / "conf" / "attack"
+CONFIGS = sorted(set(FOLDER.glob("*.yaml")) - {FOLDER / "external.yaml"})  # That one crafts nothing.
 # Less effort where the defaults are too slow for a unit test, and budgets that can fool its tiny model.
 OVERRIDES = {
     "cw_carlini": {"steps": 30, "searches": 4},

@@ -20,9 +20,16 @@ def plan_for(*overrides):
 @pytest.mark.parametrize(
     "choice", [f"{group}={name}" for group in configs.GROUPS for name in configs.choices(group)]
 )
-def test_every_config_meets_its_schema(choice):
-    given = ["detector.network._target_=torch.nn.Identity", f"detector.checkpoint={__file__}"]
-    assert plan_for(choice, *given * (choice == "detector=ebd_purifier")).classes in (10, 1000)
+def test_every_config_meets_its_schema(choice, tmp_path, digits):
+    given = {
+        "detector=ebd_purifier": [
+            "detector.network._target_=torch.nn.Identity",
+            f"detector.checkpoint={__file__}",
+        ],
+        "dataset=folder": [f"dataset.path={digits}"],
+        "attack=external": [f"attack.path={tmp_path}"],
+    }
+    assert plan_for(choice, *given.get(choice, [])).classes in (10, 1000)
 
 
 @pytest.mark.parametrize("model", ["cnn", "resnet20", "vgg16", "resnet50"])

@@ -3,27 +3,41 @@
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages, from_arrays
 from advsieve.errors import InputError, require
 
 
-def read_npz(path: Path, preprocessing: Preprocessing, classes: int) -> LabelledImages:
+def load_arrays(path: Path, remedy: str) -> dict[str, NDArray[Any]]:
+    """Return the arrays in a `.npz`, or a `.npy` as `x`, mapped. Nothing is unpickled."""
     try:
+        if path.suffix.lower() == ".npy":
+            return {"x": np.lib.format.open_memmap(path, "r")}
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            names = archive.files
-            images, labels = (archive["x"], archive["y"]) if {"x", "y"} <= set(names) else (None, None)
+            return dict(archive)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"Cannot read {path}: it is damaged, or is not an archive of plain arrays. "
-            "Write it again with numpy.savez(path, x=images, y=labels)."
+            f"Write it again with {remedy}."
         ) from error
-    if images is None or labels is None:
-        raise InputError(f"{path} must hold the arrays x (images) and y (labels), but holds {names}.")
 
+
+def load_labelled(path: Path) -> tuple[NDArray[Any], NDArray[Any]]:
+    arrays = load_arrays(path, "numpy.savez(path, x=images, y=labels)")
+    require(
+        {"x", "y"} <= arrays.keys(),
+        f"{path} must hold the arrays x (images) and y (labels), but holds {list(arrays)}.",
+    )
+    return arrays["x"], arrays["y"]
+
+
+def read_npz(path: Path, preprocessing: Preprocessing, classes: int) -> LabelledImages:
+    images, labels = load_labelled(path)
     size, channels = preprocessing.size, preprocessing.channels
     shapes = [(size, size, channels), (size, size)] if channels == 1 else [(size, size, channels)]
     require(

@@ -4,21 +4,31 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from advsieve.data.arrays import read_npz
 from advsieve.data.folders import read_folders, split_folder
 from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages
-from advsieve.data.listing import image_files
+from advsieve.data.listing import image_files, is_image_name
 from advsieve.errors import require
 from advsieve.workdir import absolute
 
 Split = Literal["train", "test"]
 
 
+class Facts:
+    """Constants of a known data set, and fields of the user's own."""
+
+    channels: int
+    size: int
+    classes: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
-class Dataset(ABC):
+class Dataset(Facts, ABC):
     """Labelled images: `train` for the target to learn from, and `test`, which it never sees."""
 
     name: str
@@ -26,13 +36,9 @@ class Dataset(ABC):
     path: Path | None = None
 
     version: ClassVar[int] = 1
-    channels: ClassVar[int]
-    size: ClassVar[int]
-    classes: ClassVar[int]
-    mean: ClassVar[tuple[float, ...]]
-    std: ClassVar[tuple[float, ...]]
     crop_share: ClassVar[float] = 1.0
-    has_pretrained_models: ClassVar[bool] = False
+    pretrained_use: ClassVar[Literal["as_they_are", "fine_tuned"] | None] = None
+    """What becomes of a model's pretrained weights on this data."""
 
     def __post_init__(self) -> None:
         require(
@@ -49,18 +55,38 @@ class Dataset(ABC):
     def class_names(self) -> Sequence[str]:
         """Return the names that folders of images must have, in the order of the labels."""
 
+    def preprocessing(self, model: Preprocessing | None = None, *, is_fixed: bool = False) -> Preprocessing:
+        """`model` is what pretrained weights come with, and `is_fixed` whether they take no other size."""
+        return model or Preprocessing(self.channels, self.size, int(self.size / self.crop_share))
+
+    def settled(self, *, trains: bool) -> dict[str, Any]:
+        """Return the settings that were left open, for cache keys. `trains`: whether a target is trained."""
+        return {}
+
+    def describe(self) -> str | None:
+        """Return what was found in the files, if the user should check it."""
+        return None
+
+    def place(self, split: Split) -> Path | None:
+        """Return the folder that holds the class folders of `split`."""
+        return split_folder(self.folder, split)
+
+    def image_names(self, files: Sequence[Path]) -> list[str]:
+        """Return the names within the data set of a split's `files`: none if those are archives."""
+        return [str(path.relative_to(self.folder)) for path in files if is_image_name(path.name)]
+
     def files(self, split: Split) -> list[Path]:
         """Return every file that `split` is read from: none if there is no such split."""
         archive = self.folder / f"{split}.npz"
         if archive.is_file():
             return [archive]
-        folder = split_folder(self.folder, split)
+        folder = self.place(split)
         return image_files(folder) if folder else []
 
     def open(self, split: Split, files: Sequence[Path], preprocessing: Preprocessing) -> LabelledImages:
         """Return the images in `files`, which `self.files(split)` gave."""
         if files[0].suffix == ".npz":
             return read_npz(files[0], preprocessing, self.classes)
-        folder = split_folder(self.folder, split)
+        folder = self.place(split)
         assert folder is not None
         return read_folders(folder, files, self.class_names(), preprocessing)

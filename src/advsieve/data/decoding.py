@@ -18,6 +18,7 @@ from advsieve.errors import InputError, first_line
 
 # Pillow knows dozens more, and hands some to outside programs. An upload should not choose among those.
 FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF")
+CONTAINERS = {"L": ("1", "LA", "P", "RGB", "RGBA"), "RGB": ("P", "RGBA")}
 MAX_PIXELS = 150_000_000
 MOST_THREADS = 8
 SMALL_FILE = 20_000
@@ -37,10 +38,11 @@ class UnreadableImageError(InputError):
 
 @dataclass(frozen=True)
 class Picture:
-    """A file's first frame at its own size, and how it was stored: `mode` is Pillow's name for that."""
+    """A file's first frame at its own size, and how it was stored."""
 
     image: Image.Image
-    mode: str
+    is_converted: bool
+    """`image` is more than a copy of the stored values: its colours, depth or transparency differ."""
     is_lossy: bool
     has_more_frames: bool
 
@@ -81,6 +83,15 @@ def is_lossy(image: Image.Image, file: BinaryIO) -> bool:
     return not header.startswith(b"VP8L")
 
 
+def holds_only(image: Image.Image, mode: str, wanted: str) -> bool:
+    """Say whether a palette, say, or opaque RGBA, is just another container for `wanted` pixels."""
+    if mode not in CONTAINERS[wanted]:
+        return False
+    if image.has_transparency_data and any(image.convert("RGBA").getchannel("A").histogram()[:255]):
+        return False
+    return wanted == "RGB" or len({band.tobytes() for band in image.convert("RGB").split()}) == 1
+
+
 def decode(path: Place, channels: int) -> Picture:
     """Alpha is dropped, not blended, as by the `convert("RGB")` that feeds most classifiers."""
     with opened(path) as (image, file):
@@ -91,7 +102,9 @@ def decode(path: Place, channels: int) -> Picture:
         lossy = is_lossy(image, file)
         if mode.startswith("I;16"):  # Pillow clips grey ones, and keeps the high byte of coloured ones.
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        return Picture(image.convert("L" if channels == 1 else "RGB"), mode, lossy, has_more_frames)
+        wanted = "L" if channels == 1 else "RGB"
+        converted = mode != wanted and not holds_only(image, mode, wanted)
+        return Picture(image.convert(wanted), converted, lossy, has_more_frames)
 
 
 def read_all(read: Callable[[Place], Outcome], paths: Sequence[Place]) -> list[Outcome]:

@@ -34,11 +34,13 @@ class TargetDesign:
                 logits = self.build()(torch.zeros(2, channels, size, size))
         except (RuntimeError, AssertionError) as error:
             raise InputError(
-                f"{misfit}'s {channels} x {size} x {size} images: {first_line(error)} Choose another model."
+                f"{misfit}'s {channels} x {size} x {size} images: {first_line(error)} "
+                "Choose another model, or for a folder set dataset.size and dataset.channels."
             ) from error
         shape = getattr(logits, "shape", None)
         require(
             shape == (2, classes),
             f"{misfit}: it must return {classes} logits an image, but for two images it returns "
-            f"{tuple(shape) if shape else type(logits).__name__}. Choose another model.",
+            f"{tuple(shape) if shape else type(logits).__name__}. "
+            "Choose another model, or for a folder list the model's classes as dataset.classes.",
         )

@@ -56,14 +56,23 @@ def pretrained_settings(name: str) -> dict[str, Any]:
     return settings
 
 
-def pretrained_weights(name: str) -> dict[str, Tensor]:
+def is_bare_architecture(name: str) -> bool:
+    """Say whether `name` asks for no weights in particular, and timm has none for it."""
+    import timm
+
+    return "." not in name and not timm.list_pretrained(f"{name}.*")
+
+
+def pretrained_weights(name: str, **changes: Any) -> dict[str, Tensor]:
+    """For other `in_chans` timm adapts the first layer, and for other `num_classes` renews the last."""
     import timm
 
     try:
-        weights: dict[str, Tensor] = timm.create_model(name, pretrained=True).state_dict()
+        network = timm.create_model(name, pretrained=True, **changes)
     except Exception as error:  # The hub's client raises many unrelated types.
         raise InputError(
             f"Could not download the weights {name}: {first_line(error)} "
-            "Check the connection, or give a local file as model.checkpoint."
+            "Check the connection, give a local file as model.checkpoint, or train from nothing with "
+            "model.pretrained=null."
         ) from error
-    return weights
+    return network.state_dict()

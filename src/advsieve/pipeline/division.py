@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from advsieve.data.parts import PARTS, divide, hold_out_validation, take
 from advsieve.errors import require
-from advsieve.evaluation.calibration import threshold_rank
+from advsieve.evaluation.calibration import images_needed, threshold_rank
 from advsieve.pipeline.cache import Cache
 from advsieve.pipeline.plan import Plan
 from advsieve.pipeline.stages.images import PartImages, Source, count_images, find_source
@@ -35,6 +35,12 @@ def divide_images(plan: Plan, cache: Cache) -> Division:
     positions = {part: take(part, whole[part], asked[part], usual[part]) for part in PARTS}
     positions["fit"], positions["validation"] = hold_out_validation(positions["fit"])
 
+    needed_count, found = images_needed(settings.fpr), len(whole["calibration"])
+    require(
+        found >= needed_count,
+        f"fpr={settings.fpr} needs at least {needed_count} calibration images, and the {count} unseen images "
+        f"give {found}. Add images, or raise fpr or shares.calibration.",
+    )
     threshold_rank(len(positions["calibration"]), settings.fpr)
     needed: list[str] = [settings.report_on]
     needed += ["fit", "validation"] * plan.detector.needs.fitting + ["fit"] * plan.attack.needs_fit

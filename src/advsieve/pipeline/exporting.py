@@ -5,9 +5,13 @@ from typing import Any
 from advsieve.bundle import Description, write_bundle
 from advsieve.pipeline.job import Findings
 from advsieve.pipeline.plan import Plan
+from advsieve.reporting.store import Run
 
 
-def export(plan: Plan, findings: Findings, result: dict[str, Any]) -> None:
+def export(plan: Plan, findings: Findings, result: dict[str, Any], run: Run) -> str:
+    """Write the bundle, log it to `run` as a model, and return that model's URI."""
+    from advsieve.reporting.pyfunc import log_bundle  # Only a job that exports pays for mlflow.pyfunc.
+
     assert plan.settings.export
     detector, target = findings.detector, findings.detector.target
     measured = {name: result[name] for name in ("conditions", "rates", "above_chance", "samples")}
@@ -18,5 +22,8 @@ def export(plan: Plan, findings: Findings, result: dict[str, Any]) -> None:
         result["threshold"],
         plan.settings.fpr,
         measured,
+        findings.part.clean.tolist(),
+        findings.part.adversarial.tolist(),
     )
     write_bundle(plan.settings.export, description, detector.weights, target.weights if target else None)
+    return log_bundle(run, plan.settings.export)

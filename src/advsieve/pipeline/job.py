@@ -31,10 +31,12 @@ from advsieve.pipeline.stages.examples import (
     NoisyImages,
     StoredGuard,
 )
+from advsieve.pipeline.stages.external import pair
 from advsieve.pipeline.stages.files import fingerprint
 from advsieve.pipeline.stages.images import Source, count_images, find_source
 from advsieve.pipeline.stages.learning import TrainingPrecision
 from advsieve.pipeline.stages.targets import (
+    FineTunedTarget,
     FitCheck,
     ImportedTarget,
     Predictions,
@@ -66,6 +68,12 @@ class Job:
         # Clean and adversarial images reach the detector in one form, so that it cannot go by their type.
         self.floating = plan.settings.pixels == "float"
         self.division = divide_images(plan, cache)
+        # Paired now, so that a mistake in their names shows before anything is trained.
+        self.pairings = {
+            external: pair(cache, external, self.division.unseen, self.division.unseen_count)
+            for external in {attack.external for attack in (plan.attack, plan.fit_attack) if attack}
+            if external
+        }
 
     def run(self) -> Findings:
         plan, part = self.plan, self.plan.settings.report_on
@@ -134,10 +142,10 @@ class Job:
         settings = model.settings
         if settings.checkpoint:
             return ImportedTarget(model.design, fingerprint(self.cache, [settings.checkpoint]))
-        if model.pretrained:
+        if model.pretrained and not model.needs_training:
             return ImportedTarget(model.design, model.pretrained)
         source, recipe, augmentation = self.training_split(), settings.training, settings.augmentation
-        return TrainedTarget(
+        return (FineTunedTarget if model.pretrained else TrainedTarget)(
             model.design,
             source,
             recipe,
@@ -173,6 +181,9 @@ class Job:
         part: str,
         guard: StoredGuard | None = None,
     ) -> Table:
+        if attack.external:
+            pairing, positions = self.pairings[attack.external], self.division.parts[part]
+            return self.table(pairing.stage(part, positions, self.images(part), judge))
         state = None
         bfloat16 = attack.has_auto_precision and cpu_has_bfloat16(self.device)
         if attack.needs_fit:

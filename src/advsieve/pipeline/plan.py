@@ -8,10 +8,10 @@ from typing import Any
 from advsieve.attacks import Attack
 from advsieve.blueprint import Blueprint, validate
 from advsieve.bundle import check_destination
-from advsieve.data import Dataset
+from advsieve.data import Dataset, ExternalImages
 from advsieve.detectors import Detector, Needs
 from advsieve.errors import InputError, require
-from advsieve.pipeline.model_choice import ModelChoice, choose_model
+from advsieve.pipeline.model_choice import ModelChoice, choose_model, for_size
 from advsieve.pipeline.settings import Node, Samples, Settings, read_fractions, read_settings
 
 
@@ -23,6 +23,7 @@ class AttackChoice:
     effective_eps: float | None
     has_auto_precision: bool
     needs_detector: bool
+    external: ExternalImages | None = None
 
 
 @dataclass(frozen=True)
@@ -55,19 +56,24 @@ class Plan:
         return str(self.dataset.settings["name"])
 
 
-def build(section: str, blueprint: Blueprint, base: type) -> Any:
+def build(section: str, blueprint: Blueprint, base: type, *others: type) -> Any:
     try:
         built = blueprint.build()
     except InputError as error:
         raise InputError(f"{section}: {error}") from error
-    require(isinstance(built, base), f"{section}: {blueprint.target} must be a subclass of {base.__name__}.")
+    require(
+        isinstance(built, (base, *others)),
+        f"{section}: {blueprint.target} must be a subclass of {base.__name__}.",
+    )
     return built
 
 
 def choose_attack(section: str, name: str, node: Node, settings: Settings, classes: int) -> AttackChoice:
     require("pixels" not in node, f"Set pixels for the whole job, not as {section}.pixels.")
     blueprint = Blueprint.checked(section, node, pixels=settings.pixels, seed=settings.seed)
-    attack: Attack = build(section, blueprint, Attack)
+    attack: Attack | ExternalImages = build(section, blueprint, Attack, ExternalImages)
+    if isinstance(attack, ExternalImages):
+        return AttackChoice(name, blueprint, False, None, False, False, attack)
     target = getattr(attack, "target", None)
     require(
         not isinstance(target, int) or target < classes,
@@ -87,7 +93,7 @@ def choose_attack(section: str, name: str, node: Node, settings: Settings, class
 
 def choose_detector(name: str, node: Node, model: ModelChoice, classes: int, seed: int) -> DetectorChoice:
     shape = {"channels": model.preprocessing.channels, "size": model.preprocessing.size, "classes": classes}
-    blueprint = Blueprint.checked("detector", node, seed=seed, **shape)
+    blueprint = Blueprint.checked("detector", for_size(node, shape["size"]), seed=seed, **shape)
     detector: Detector = build("detector", blueprint, Detector)
     for path in detector.files:
         require(path.is_file(), f"detector: there is no file {path}.")
@@ -152,13 +158,20 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
     )
     if settings.export:
         check_destination(settings.export)
+    source_model = other_model("source_model", settings.source_model)
+    require(
+        source_model is model or not attack.external,
+        "Images that were made elsewhere are not crafted here. Leave out source_model.",
+    )
+    used = [model, source_model, *[fit_model] * detector.needs.adversarial_images]
+    found = dataset.settled(trains=any(each.needs_training for each in used))
     return Plan(
         settings,
-        blueprint,
+        replace(blueprint, settings=blueprint.settings | found),
         dataset.classes,
         validate(Samples, suggested.get("samples", {}), "dataset.suggested.samples"),
         model,
-        other_model("source_model", settings.source_model),
+        source_model,
         attack,
         detector,
         fit_model if detector.needs.adversarial_images else None,

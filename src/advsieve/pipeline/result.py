@@ -14,7 +14,7 @@ HEADLINE = ("clean_accuracy", "attack_success_rate", "detection_rate", "false_po
 
 def conditions(plan: Plan) -> dict[str, Any]:
     """Return what was measured on what, and what the detector and the attack knew of each other."""
-    settings = plan.settings
+    settings, external = plan.settings, plan.attack.external
     return {
         "dataset": plan.dataset_name,
         "model": plan.model.name,
@@ -22,7 +22,7 @@ def conditions(plan: Plan) -> dict[str, Any]:
         "attack": plan.attack.name,
         "eps": plan.attack.blueprint.settings.get("eps"),
         "effective_eps": plan.attack.effective_eps,
-        "attack_knew_detector": plan.attack.needs_detector,
+        "attack_knew_detector": plan.attack.needs_detector or bool(external and external.knew_detector),
         "detector": plan.detector.name,
         "bit_depth": plan.detector.blueprint.settings.get("bit_depth"),
         "fit_attack": plan.fit_attack and plan.fit_attack.name,
@@ -42,6 +42,7 @@ def make_result(plan: Plan, findings: Findings) -> dict[str, Any]:
     rates = {"clean_accuracy": findings.clean_accuracy}
     rates |= all_rates(findings.part, findings.calibration, fpr, plan.detector.boundary)
     positions = {part: list(images.positions) for part, images in findings.division.parts.items()}
+    names = findings.division.unseen.image_names()
     return {
         "format": FORMAT,
         **{name: rates[name].value for name in HEADLINE},
@@ -58,4 +59,5 @@ def make_result(plan: Plan, findings: Findings) -> dict[str, Any]:
         "samples": {part: len(indices) for part, indices in positions.items()},
         "evaluation_indices": positions["evaluation"],
         "validation_indices": positions["validation"],
+        "evaluation_files": [names[position] for position in positions["evaluation"]] if names else None,
     }

@@ -74,20 +74,25 @@ class Launch:
             cache = Cache(self.workdir, executor, announces_waits=share.jobs == 1)
             findings = Job(plan, cache, training_precision(trainer), executor.devices[0]).run()
         result = make_result(plan, findings)
-        if plan.settings.export:
-            export(plan, findings, result)
         result["job"] = self.label | {"mlflow_run": run.id, "computed": dict(cache.computed)}
+        if plan.settings.export:
+            result["job"]["mlflow_model"] = export(plan, findings, result, run)
         publish(plan, findings, result, self.folder, run)
         return result
 
 
 def run_alone(launch: Launch) -> None:
     plan = launch.plan()
+    if found := plan.dataset.build().describe():
+        images = plan.model.preprocessing
+        say(f"Found {found}. The model takes them as {images.channels} x {images.size} x {images.size}.")
     with Store(launch.workdir).run(plan.settings.study, describe(conditions(plan))) as run:
         result = launch.measure(plan, run)
     print_result(result)
+    if plan.model.settings.checkpoint and result["rates"]["clean_accuracy"]["low"] <= 1 / plan.classes:
+        warn("The model does no better than guessing. Check the class order, model.mean and model.std.")
     if plan.settings.export:
-        say(f"Bundle: {plan.settings.export}")
+        say(f"Bundle: {plan.settings.export}, and in MLflow {result['job']['mlflow_model']}")
     say(f"Result: {launch.folder / RESULT}\n{dashboard_hint(launch.workdir)}")
 
 

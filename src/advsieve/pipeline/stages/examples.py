@@ -16,7 +16,7 @@ from advsieve.pipeline.shards import Column, Layout, Producer, ShardedStage, Tab
 from advsieve.pipeline.stage import UNKEYED, Placement, Stage
 from advsieve.pipeline.stages.detection import StoredDetector
 from advsieve.pipeline.stages.targets import StoredTarget
-from advsieve.pixels import as_float, as_uint8
+from advsieve.pixels import Pixels, as_float, as_uint8
 from advsieve.rank import Rank
 
 STATE = "state.safetensors"
@@ -39,6 +39,25 @@ class FittedAttack(Stage):
         labels = torch.from_numpy(self.clean.read("label")["label"])
         state = attack.fit(self.source_model.load(rank.device), self.clean.column("images"), labels)
         draft.write(STATE, serialize(state))
+
+
+def outcome_columns(
+    clean: Tensor,
+    labels: Tensor,
+    images: Tensor,
+    logits: Tensor,
+    attacked: Tensor,
+    success: Tensor,
+    pixels: Pixels,
+) -> dict[str, Tensor]:
+    return distortion(clean, images) | {
+        "label": labels,
+        "predicted": logits.argmax(1),
+        "confidence": logits.double().softmax(1).amax(1),
+        "attacked": attacked,
+        "success": success,
+        "images": as_uint8(images) if pixels == "uint8" else images,
+    }
 
 
 @dataclass(frozen=True)
@@ -88,14 +107,7 @@ class AttackedImages(ShardedStage):
                 result = attack(source, clean[attacked], labels[attacked], judge=target)
                 images[attacked], logits[attacked] = result.images, result.logits
                 success[attacked] = result.success
-            return distortion(clean, images) | {
-                "label": labels,
-                "predicted": logits.argmax(1),
-                "confidence": logits.double().softmax(1).amax(1),
-                "attacked": attacked,
-                "success": success,
-                "images": as_uint8(images) if attack.pixels == "uint8" else images,
-            }
+            return outcome_columns(clean, labels, images, logits, attacked, success, attack.pixels)
 
         return craft
 

@@ -38,6 +38,10 @@ class Source:
         dataset: Dataset = self.dataset.build()
         return dataset.open(self.split, self.files.paths, self.preprocessing)
 
+    def image_names(self) -> list[str]:
+        dataset: Dataset = self.dataset.build()
+        return dataset.image_names(self.files.paths)
+
     def identity(self) -> dict[str, Any]:
         # The same data in another place is the same data.
         settings = {name: value for name, value in self.dataset.settings.items() if name not in LOCATION}

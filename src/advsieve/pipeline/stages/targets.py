@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from advsieve.errors import require
 from advsieve.models.design import TargetDesign
+from advsieve.models.target import Target
 from advsieve.models.timm_models import pretrained_weights
 from advsieve.models.tuned import TunedModel
 from advsieve.models.weights import load_weights, read_checkpoint, serialize
@@ -93,8 +94,11 @@ class TrainedTarget(LearningStage):
 
     kind = "targets"
 
+    def start(self) -> Target:
+        return self.design.build()
+
     def learn(self, training: Training) -> nn.Module:
-        split, target = self.source.open(), self.design.build()
+        split, target = self.source.open(), self.start()
         training.train(target, Lesson(Classify(self.augmentation), [split.images, split.labels]), self.recipe)
         accuracy, chance = training.histories[0][-1]["training_accuracy"], 1 / len(split.labels.unique())
         require(
@@ -106,6 +110,18 @@ class TrainedTarget(LearningStage):
 
     def confirm(self) -> None:
         self.source.files.confirm()
+
+
+@dataclass(frozen=True)
+class FineTunedTarget(TrainedTarget):
+    """Starts from timm's weights for `design`, with a new last layer."""
+
+    def start(self) -> Target:
+        target, settings = self.design.build(), self.design.network.settings
+        name = settings["architecture"]
+        weights = pretrained_weights(name, in_chans=settings["channels"], num_classes=settings["classes"])
+        load_weights(target.network, weights, f"timm's {name}")
+        return target
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,172 @@
+"""The user's own data set: a folder of images for each class, with or without splits."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from advsieve.data.copies import originals
+from advsieve.data.dataset import Dataset, Split
+from advsieve.data.folders import split_folder
+from advsieve.data.imagenet import ImageNet
+from advsieve.data.images import Preprocessing
+from advsieve.data.survey import SPLITS, USUAL_SIZE, Survey, class_files, survey
+from advsieve.errors import InputError, require
+from advsieve.workdir import absolute
+
+TRAIN_SHARE = 0.4
+GREY_MEAN, GREY_STD = (0.449,), (0.226,)
+
+Side = Annotated[int, Field(ge=8, le=4096)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Folder(Dataset):
+    """`folder_dataset` builds one. `train_share` of each class is set aside where there is only one split."""
+
+    names: Sequence[str]
+    channels: int
+    size: int
+    classes: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    size_origin: Literal["given", "images", "usual"]
+    resize: int | Literal["squash"] | None
+    train_share: float | None
+    split_seed: int
+
+    pretrained_use = "fine_tuned"
+
+    def class_names(self) -> Sequence[str]:
+        return self.names
+
+    def preprocessing(self, model: Preprocessing | None = None, *, is_fixed: bool = False) -> Preprocessing:
+        if model and (self.size_origin == "usual" or (is_fixed and self.size_origin == "images")):
+            return model
+        resize = self.resize if isinstance(self.resize, int) else self.size
+        return Preprocessing(self.channels, self.size, resize, squash=self.resize == "squash")
+
+    def settled(self, *, trains: bool) -> dict[str, Any]:
+        share = TRAIN_SHARE * trains if self.train_share is None else self.train_share
+        found = {"classes": list(self.names), "channels": self.channels, "size": self.size}
+        return found | {"train_share": share}
+
+    @property
+    def is_archive(self) -> bool:
+        return (self.folder / "test.npz").is_file()
+
+    @cached_property
+    def pools(self) -> dict[str, Path]:
+        return {split: folder for split in SPLITS if (folder := split_folder(self.folder, split))}
+
+    @property
+    def is_divided(self) -> bool:
+        return len(self.pools) == 1 and bool(self.train_share)
+
+    def place(self, split: Split) -> Path | None:
+        return next(iter(self.pools.values())) if self.is_divided else self.pools.get(split)
+
+    @cached_property
+    def listed(self) -> list[Path]:
+        return [path for pool in self.pools.values() for path in class_files(pool)]
+
+    def files(self, split: Split) -> list[Path]:
+        if self.is_archive:
+            return super().files(split)
+        place = self.place(split)
+        # Training files are listed first, so an unseen file that is a copy of one is what goes.
+        paths = [path for path in originals(self.listed) if place and path.is_relative_to(place)]
+        if not (place and self.is_divided):
+            return paths
+        training = self.training_files(place, paths)
+        return [path for path in paths if (path in training) == (split == "train")]
+
+    def training_files(self, pool: Path, paths: Sequence[Path]) -> set[Path]:
+        """Draw by name, so that the split is the same wherever the folder lies."""
+
+        def draw(path: Path) -> bytes:
+            return hashlib.sha256(os.fsencode(f"{self.split_seed}/{path.relative_to(pool)}")).digest()
+
+        chosen: set[Path] = set()
+        for _, members in groupby(paths, lambda path: path.relative_to(pool).parts[0]):
+            drawn = sorted(members, key=draw)
+            chosen.update(drawn[: max(1, round(len(drawn) * (self.train_share or 0)))])
+        return chosen
+
+    def describe(self) -> str:
+        shown = ", ".join(self.names[:5]) + ", ..." * (self.classes > 5)
+        found = f"{self.classes} classes ({shown})"
+        if self.is_archive:
+            return found
+        seen, unseen = len(self.files("train")), len(self.files("test"))
+        copies = len(self.listed) - seen - unseen
+        found += f", {seen} training images and {unseen} unseen"
+        return found + (
+            f", leaving out {copies} exact {'copy' if copies == 1 else 'copies'}" if copies else ""
+        )
+
+
+def listed_names(classes: Sequence[str | int] | Path) -> list[str]:
+    if isinstance(classes, Path):
+        try:
+            lines = absolute(classes).read_text("utf-8-sig").splitlines()
+        except (OSError, UnicodeDecodeError) as error:
+            raise InputError(
+                f"classes={classes} is not a UTF-8 text file. Give one with a name a line, or [cat,dog]."
+            ) from error
+        classes = [line.strip() for line in lines if line.strip()]
+    names = list(map(str, classes))
+    require(
+        len(set(names)) == len(names) >= 2, "classes must name each of at least two classes, and each once."
+    )
+    return names
+
+
+def folder_dataset(
+    *,
+    name: str,
+    data_root: Path,
+    path: Path | None = None,
+    classes: list[str | int] | Path | None = None,
+    channels: Literal[1, 3] | None = None,
+    size: Side | None = None,
+    resize: Side | Literal["squash"] | None = None,
+    train_share: Annotated[float, Field(ge=0, lt=1)] | None = None,
+    split_seed: int = 0,
+) -> Folder:
+    """Read from the images whichever of `classes`, `channels` and `size` is not given."""
+    root = absolute(path or data_root / name)
+    require(
+        root.is_dir(),
+        f"{f'{path} is not a folder' if path else 'there is no folder to read'}. "
+        "Give dataset.path=DIR, where DIR holds a folder of images for each class.",
+    )
+    require(size or not resize, "resize needs the size to crop to. Also give dataset.size.")
+    require(
+        not (size and isinstance(resize, int) and resize < size),
+        f"resize={resize} is the shorter side before the crop, so it must be at least size={size}.",
+    )
+    found = Survey([], 3, None) if classes and channels and size else survey(root)
+    names = found.names if classes is None else listed_names(classes)
+    is_grey = (channels or found.channels) == 1
+    return Folder(
+        name=name,
+        data_root=data_root,
+        path=path,
+        names=names,
+        classes=len(names),
+        channels=1 if is_grey else 3,
+        size=size or max(8, found.size or USUAL_SIZE),
+        size_origin="given" if size else "images" if found.size else "usual",
+        resize=resize,
+        mean=GREY_MEAN if is_grey else ImageNet.mean,
+        std=GREY_STD if is_grey else ImageNet.std,
+        train_share=train_share,
+        split_seed=split_seed,
+    )

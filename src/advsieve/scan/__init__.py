@@ -1,0 +1,1 @@
+"""Screening image files with a bundle. Nothing here imports Hydra, Lightning or MLflow."""
