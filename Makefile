@@ -6,9 +6,9 @@ DATA_ROOT ?= advsieve-work/data
 REFERENCE ?= $(or $(ADVSIEVE_REFERENCE_DATA),../shared/data)
 CHECKPOINT ?= $(REFERENCE)/weights/cifar10-resnet20.safetensors
 IMAGENET ?= $(REFERENCE)/imagenet-500
-BENCHMARKS ?= features steganalysis attacks pipeline
+BENCHMARKS ?= features steganalysis attacks pipeline scan
 
-.PHONY: run test lint bench resilience ui install
+.PHONY: run test lint wheel bench resilience ui install
 
 run: $(INSTALLED)
 	@$(BIN)/advsieve run -m experiment=quickstart
@@ -24,6 +24,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+wheel: $(INSTALLED)
+	PYTHON="$(CURDIR)/$(BIN)/python" .ci/wheel
 
 bench: $(INSTALLED) .peers/installed $(DATA_ROOT)/cifar10/test.npz
 	for name in $(BENCHMARKS); do \

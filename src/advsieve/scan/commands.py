@@ -80,9 +80,10 @@ def recalibrate_bundle(options: Namespace) -> int:
     clean = np.array(scores)
     after = recalibrate(before, clean, fpr)
     write_bundle(destination, after, *stored_weights(source))
+    share = np.mean(clean > before.threshold)
     say(
         f"Threshold {after.threshold:.5g}, for {fpr * 100:g}% false positives, from {len(scores):,} clean "
-        f"files. The old one, {before.threshold:.5g}, flagged {np.mean(clean > before.threshold):.1%} of them."
+        f"files. The old one, {before.threshold:.5g}, flagged {share:.1%} of them."
     )
     say("\n".join([*map(printable, statement(after)), f"Bundle: {destination}"]))
     return 0

@@ -33,9 +33,10 @@ def by_chance(description: Description, files: int) -> str:
     # That is NaN where even no flag at all is likelier than 97.5%.
     quantile = files if highest == 1 else bdtrik(1 - TAIL, files, highest)
     most = 0 if math.isnan(quantile) else min(files, math.ceil(quantile))
+    expected = f"{files * fpr:.2g}" if files * fpr < 10 else f"{files * fpr:,.0f}"
     return (
-        f"Chance alone would flag about {files * fpr:,.{int(files * fpr < 100)}f} of {files:,} clean files, "
-        f"and seldom more than {most:,}: the threshold is set for {fpr * 100:g}% false positives."
+        f"If all were clean, chance alone would flag about {expected}, and seldom more than {most:,}: "
+        f"the threshold is set for {fpr * 100:g}% false positives."
     )
 
 

@@ -108,3 +108,8 @@ class Purifier(nn.Module):
 
     def forward(self, images):
         return self.gain * (images + images.roll(1, 3)) / 2
+
+
+class Linear(nn.Sequential):
+    def __init__(self, num_classes=1000):
+        super().__init__(nn.Flatten(), nn.Linear(784, num_classes))

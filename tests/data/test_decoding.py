@@ -1,0 +1,104 @@
+"""Files as people have them."""
+
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, PngImagePlugin
+from torchvision import transforms
+
+from advsieve.data.images import Preprocessing
+from advsieve.errors import InputError
+
+COLOUR = np.random.default_rng(0).integers(256, size=(16, 16, 3), dtype=np.uint8)
+GREY = COLOUR[..., 0]
+
+
+def read(path, channels=3):
+    # The resize to 20 must not happen, as the images have the input size.
+    return Preprocessing(channels, 16, 20).read(path).permute(1, 2, 0).squeeze(2).numpy()
+
+
+def in_palette(pixels):
+    image = Image.frombytes("P", (16, 16), bytes(range(256)))
+    image.putpalette(pixels.tobytes())
+    return image
+
+
+COLOURED = {
+    "rgb": Image.fromarray(COLOUR),
+    "alpha": Image.fromarray(np.dstack([COLOUR, GREY | 1])),
+    "palette": in_palette(COLOUR),
+}
+GREYS = {
+    "grey.png": Image.fromarray(GREY),
+    "alpha.png": Image.fromarray(np.dstack([GREY, GREY.T])),
+    "as-colour.bmp": Image.fromarray(np.dstack([GREY] * 3)),
+    "scaled.png": Image.fromarray(GREY.astype(np.uint16) * 257),
+    "shifted.tif": Image.fromarray(GREY.astype(np.uint16) * 256),
+    "big-endian.tif": Image.fromarray((GREY.astype(np.uint16) * 257).astype(">u2")),
+}
+
+
+@pytest.mark.parametrize("suffix", ["png", "webp", "bmp", "TIFF"])
+@pytest.mark.parametrize("kind", COLOURED)
+def test_every_lossless_container_gives_the_same_colours(tmp_path, kind, suffix):
+    COLOURED[kind].save(tmp_path / f"image.{suffix}", lossless=True)
+    assert np.array_equal(read(tmp_path / f"image.{suffix}"), COLOUR)
+
+
+@pytest.mark.parametrize("name", GREYS)
+def test_every_depth_gives_the_same_greys(tmp_path, name):
+    GREYS[name].save(tmp_path / name)
+    assert np.array_equal(read(tmp_path / name, 1), GREY)
+    assert np.array_equal(read(tmp_path / name, 3), np.dstack([GREY] * 3))
+
+
+def test_cmyk_gives_its_colours(tmp_path):
+    inks = np.dstack([255 - COLOUR, np.zeros_like(GREY)])
+    Image.frombytes("CMYK", (16, 16), inks.tobytes()).save(tmp_path / "print.tif")
+    assert np.array_equal(read(tmp_path / "print.tif"), COLOUR)
+
+
+@pytest.mark.parametrize("suffix", ["png", "webp", "tif"])
+def test_exif_rotation_is_applied_once(tmp_path, suffix):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # To be shown turned clockwise.
+    Image.fromarray(np.rot90(COLOUR)).save(tmp_path / f"turned.{suffix}", exif=exif, lossless=True)
+    assert np.array_equal(read(tmp_path / f"turned.{suffix}"), COLOUR)
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels", "words"),
+    [("floats.tif", GREY / np.float32(255), "32-bit"), ("cartoon.gif", GREY, "is not PNG, JPEG")],
+)
+def test_what_would_be_misread_is_refused(tmp_path, name, pixels, words):
+    Image.fromarray(pixels).save(tmp_path / name)
+    with pytest.raises(InputError, match=words):
+        read(tmp_path / name)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [12_248, 60_000])
+def test_too_many_pixels_are_refused_from_the_header(tmp_path, monkeypatch, side):
+    COLOURED["rgb"].save(tmp_path / "huge.png")
+    content = bytearray((tmp_path / "huge.png").read_bytes())
+    content[16:24] = struct.pack(">II", side, side)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    (tmp_path / "huge.png").write_bytes(content)
+    monkeypatch.setattr(PngImagePlugin.PngImageFile, "load", lambda image: pytest.fail("It was decoded."))
+    with pytest.raises(InputError, match="more than 150,000,000 pixels"):
+        read(tmp_path / "huge.png")
+
+
+@pytest.mark.parametrize("shape", [(3, 400), (400, 3), (1, 999)])
+def test_a_thin_strip_gives_its_centre_and_is_never_enlarged_whole(monkeypatch, shape):
+    image = Image.fromarray(np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
+    expected = np.asarray(transforms.CenterCrop(16)(transforms.Resize(20)(image)), int)
+    sizes, resize = [], Image.Image.resize
+    monkeypatch.setattr(
+        Image.Image, "resize", lambda self, size, *more: sizes.append(size) or resize(self, size, *more)
+    )
+    assert np.abs(np.asarray(Preprocessing(1, 16, 20).fit(image)) - expected).max() <= 1
+    assert sizes == [(16, 16)]

@@ -1,0 +1,159 @@
+"""The user's own folder, and pairing it with adversarial images made elsewhere."""
+
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torchvision.datasets import ImageFolder
+
+from advsieve.data import ExternalImages, folder_dataset
+from advsieve.data.images import Preprocessing
+from advsieve.errors import InputError
+
+
+@pytest.fixture
+def fill(tmp_path):
+    generator = np.random.default_rng(0)
+
+    def save(*names, shape=(12, 12, 3)):
+        for name in names:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(generator.integers(256, size=shape, dtype=np.uint8)).save(tmp_path / name)
+
+    return save
+
+
+def dataset(root, **settings):
+    return folder_dataset(name="folder", data_root=root, path=root, **settings)
+
+
+def labelled(data, split):
+    files = data.files(split)
+    return list(
+        zip(map(str, files), data.open(split, files, data.preprocessing()).labels.tolist(), strict=True)
+    )
+
+
+def test_labels_are_torchvisions_whatever_lies_around(tmp_path, fill):
+    fill("10/a.PNG", "2/b c.bmp", "2/deep/猫.webp", "Zebra/d.jpg")
+    (tmp_path / "3 empty").mkdir()
+    expected = ImageFolder(tmp_path, allow_empty=True).samples
+    fill("preview.png", "2/._b.png", ".thumbnails/x.png", "__MACOSX/2/y.png")
+    (tmp_path / "2" / "notes.txt").write_text("stray")
+    assert labelled(dataset(tmp_path), "test") == expected
+    assert not dataset(tmp_path).files("train")
+
+
+def test_both_splits_share_labels_and_the_users_order_wins(tmp_path, fill):
+    fill("train/ant/1.png", "train/bee/2.png", "Test/bee/3.png")
+    (tmp_path / "order.txt").write_text("bee\r\nwasp \r\n\r\nant\r\n", "utf-8-sig")
+    for classes, label in ((None, 1), (["wasp", "ant", "bee"], 2), (tmp_path / "order.txt", 0)):
+        assert labelled(dataset(tmp_path, classes=classes, train_share=0.5), "test")[0][1] == label
+
+
+@pytest.mark.parametrize("pool", ["", "train/"])
+def test_a_split_is_balanced_moves_with_the_folder_and_leaks_no_copy(tmp_path, fill, pool):
+    fill(*(f"a/{pool}{name}/{n}.bmp" for name, count in (("ant", 30), ("bee", 10)) for n in range(count)))
+    for path in list(tmp_path.glob("**/*.bmp")):
+        shutil.copy(path, path.with_stem(f"copy of {path.stem}"))
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+
+    def contents(place, split, seed=0):
+        files = dataset(tmp_path / place, train_share=0.4, split_seed=seed).files(split)
+        return [(path.parent.name, path.read_bytes()) for path in files]
+
+    seen, unseen = contents("a", "train"), contents("a", "test")
+    assert Counter(name for name, _ in seen) == {"ant": 12, "bee": 4}
+    assert len(set(seen + unseen)) == len(seen + unseen) == 40
+    assert seen == contents("b", "train") != contents("a", "train", seed=1)
+
+
+def test_an_unseen_copy_of_a_training_image_is_left_out(tmp_path, fill):
+    fill("train/ant/1.png", "train/bee/2.png", "test/bee/3.png")
+    shutil.copy(tmp_path / "train/bee/2.png", tmp_path / "test/bee/0.png")
+    assert [path.name for path in dataset(tmp_path).files("test")] == ["3.png"]
+    assert "2 training images and 1 unseen, leaving out 1 exact copy" in dataset(tmp_path).describe()
+
+
+@pytest.mark.parametrize(
+    ("shapes", "channels", "size"),
+    [
+        ([(28, 28)] * 3, 1, 28),
+        ([(299, 299, 3)] * 3, 3, 299),
+        ([(40, 90), (70, 50, 3), (300, 300)], 3, 50),
+        ([(300, 400, 3), (250, 250, 3), (30, 30, 3)], 3, 224),
+    ],
+)
+def test_size_and_colour_are_read_from_the_images(tmp_path, fill, shapes, channels, size):
+    for number, shape in enumerate(shapes):
+        fill(f"{number}/image.png", shape=shape)
+    assert dataset(tmp_path).preprocessing() == Preprocessing(channels, size, size)
+
+
+@pytest.mark.parametrize(
+    ("names", "settings", "words"),
+    [
+        (["1.png", "2.png"], {}, "at least two classes, and has 0"),
+        (["ant/1.png"], {}, "at least two classes, and has 1"),
+        (["ant/1.png", "bee/1.png"], {"classes": ["ant", "ant"]}, "each once"),
+        (["ant/1.png", "bee/1.png"], {"classes": ["ant", "be"]}, "bee is not a folder named after a class"),
+        (["ant/1.png", "bee/1.png"], {"size": 32, "resize": 16}, "at least size=32"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, fill, names, settings, words):
+    fill(*names)
+    with pytest.raises(InputError, match=words):
+        labelled(dataset(tmp_path, **settings), "test")
+
+
+SOURCES = ["test/ant/1.jpg", "test/ant/2.jpg", "test/bee/1.jpg", "test/bee/3.jpg"]
+
+
+def twins(path):
+    external = ExternalImages(path=path)
+    return external.twins(external.files(), SOURCES)
+
+
+def test_files_find_their_sources_by_name(tmp_path, fill):
+    fill("3.png", "bee/1.png", "bee/2.png", "other.png")
+    assert twins(tmp_path) == {3: 0, 2: 2}
+    fill("1.png")
+    with pytest.raises(InputError, match=r"test/ant/1\.jpg or test/bee/1\.jpg"):
+        twins(tmp_path)
+
+
+@pytest.mark.parametrize("sources", [{"indices": [3, 0]}, {"names": ["3.jpg", "ant/1.jpg"]}])
+@pytest.mark.parametrize("layout", [(0, 1, 2, 3), (0, 3, 1, 2)])
+def test_an_archive_names_its_sources_and_has_either_layout(tmp_path, sources, layout):
+    images = np.random.default_rng(0).random((2, 8, 8, 3), np.float32)
+    np.savez(tmp_path / "made.npz", x=images.transpose(layout), **sources)
+    assert twins(tmp_path / "made.npz") == {3: 0, 0: 1}
+    rows = ExternalImages(path=tmp_path / "made.npz").open([], Preprocessing(3, 8, 8))
+    assert np.array_equal(rows[torch.arange(2)], images.transpose(0, 3, 1, 2))
+
+
+@pytest.mark.parametrize(
+    ("arrays", "words"),
+    [
+        ({"x": np.zeros((3, 8, 8))}, "holds 3 images, and the data set has 4"),
+        ({"x": np.zeros((2, 8, 8)), "indices": [1, 1]}, "two images made from test/ant/2.jpg"),
+        ({"x": np.zeros((1, 8, 8)), "indices": [-1]}, "from 0 to 3"),
+        ({"x": np.zeros((1, 8, 8)), "names": ["9.png"]}, "No image"),
+        ({"x": np.zeros((4, 9, 9))}, "not N x 1 x 8 x 8"),
+        ({"x": np.full((4, 8, 8), 200.0)}, "divide by 255"),
+        ({"x": np.full((4, 8, 8), np.nan)}, r"outside \[0, 1\]"),
+        ({"x": np.array([print] * 4)}, "plain arrays"),
+        ({"images": np.zeros((4, 8, 8))}, "as the array x"),
+    ],
+)
+def test_a_wrong_archive_is_refused(tmp_path, arrays, words):
+    def read(path):
+        twins(path)
+        return ExternalImages(path=path).open([], Preprocessing(1, 8, 8))[torch.arange(1)]
+
+    np.savez(tmp_path / "made.npz", **arrays)
+    with pytest.raises(InputError, match=words):
+        read(tmp_path / "made.npz")
