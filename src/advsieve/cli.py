@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that help answers at once."""
 
 import argparse
+import io
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -111,6 +112,8 @@ def dispatch(arguments: Sequence[str]) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     stop_on_signals()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be in a script that the terminal lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         return dispatch(words)

@@ -100,6 +100,7 @@ def test_size_and_colour_are_read_from_the_images(tmp_path, fill, shapes, channe
         (["ant/1.png"], {}, "at least two classes, and has 1"),
         (["ant/1.png", "bee/1.png"], {"classes": ["ant", "ant"]}, "each once"),
         (["ant/1.png", "bee/1.png"], {"classes": ["ant", "be"]}, "bee is not a folder named after a class"),
+        (["ant/1.png", "bee/1.png"], {"classes": 2}, "takes names"),
         (["ant/1.png", "bee/1.png"], {"size": 32, "resize": 16}, "at least size=32"),
     ],
 )

@@ -4,10 +4,11 @@ import sys
 
 import pytest
 import torch
+from safetensors.torch import save_file
 
 from advsieve import load_detector
 from advsieve.blueprint import Blueprint
-from advsieve.bundle import Description, write_bundle
+from advsieve.bundle import Description, read_description, write_bundle
 from advsieve.data.images import Preprocessing
 from advsieve.errors import InputError
 
@@ -40,6 +41,17 @@ def test_a_newer_or_damaged_bundle_is_refused(tmp_path, key, value, words):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {key: value}))
     with pytest.raises(InputError, match=words):
         load_detector(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["bundle.json", "detector.safetensors"])
+@pytest.mark.parametrize("kept", [0, 20, None])
+def test_a_cut_or_missing_file_is_refused(tmp_path, name, kept):
+    save_file({"gain": torch.ones(8)}, tmp_path / "weights")
+    write_bundle(tmp_path / "copy", read_description(export(tmp_path / "first")), tmp_path / "weights", None)
+    path = tmp_path / "copy" / name
+    path.unlink() if kept is None else path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(InputError, match=r"damaged|not a bundle"):
+        load_detector(tmp_path / "copy")
 
 
 def test_images_of_another_size_are_refused(tmp_path):

@@ -144,13 +144,34 @@ def test_class_order_reaches_the_labels_and_a_wrong_one_is_pointed_out(desk, ima
     assert "Check the class order" in capsys.readouterr().err
 
 
-def test_images_made_elsewhere_are_judged_under_the_protocol(desk, images, linear, tmp_path, capsys):
-    (options, predict), (clean, labels) = linear, images
-    # A third are blended with the next class, and a fifth get no twin.
-    made = clean.copy()
-    means = np.stack([clean[labels == label].mean(0) for label in range(3)])
+def blended(clean, labels):
+    """Change one pixel of all images, and blend every third with the next class."""
+    made, means = clean.copy(), np.stack([clean[labels == label].mean(0) for label in range(3)])
     made[::3] = 0.4 * clean[::3] + 0.6 * means[(labels[::3] + 1) % 3]
     made[:, 0, 0] = 3
+    return made
+
+
+def test_archives_serve_as_the_clean_sources(desk, images, linear, tmp_path):
+    (options, predict), (clean, labels) = linear, images
+    made = blended(clean, labels)
+    np.savez(tmp_path / "test.npz", x=clean, y=labels)
+    np.savez(tmp_path / "made.npz", x=made[::-2], indices=np.arange(len(clean))[::-2])
+    (tmp_path / "files").mkdir()
+    for position in np.arange(len(clean))[::-2]:
+        Image.fromarray(made[position]).save(tmp_path / "files" / f"{position}.png")
+    for name in ("made.npz", "files"):
+        given = [f"dataset.path={tmp_path}", "attack=external", f"attack.path={tmp_path / name}"]
+        rows = np.array(desk.run(*options, *given)["evaluation_indices"])
+        attacked = (predict(clean[rows]) == labels[rows]) & ((len(clean) - rows) % 2 == 1)
+        fooled = predict(made[rows]) != labels[rows]
+        assert (attacked & fooled).any()
+        assert desk.scores()["success"].tolist() == (attacked & fooled).tolist()
+
+
+def test_images_made_elsewhere_are_judged_under_the_protocol(desk, images, linear, tmp_path, capsys):
+    (options, predict), (clean, labels) = linear, images
+    made = blended(clean, labels)
     save_all(tmp_path / "made", made, labels)
     for path in tmp_path.glob("made/*/*[05].png"):
         path.unlink()

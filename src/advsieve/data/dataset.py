@@ -73,7 +73,8 @@ class Dataset(Facts, ABC):
 
     def image_names(self, files: Sequence[Path]) -> list[str]:
         """Return the names within the data set of a split's `files`: none if those are archives."""
-        return [str(path.relative_to(self.folder)) for path in files if is_image_name(path.name)]
+        depth = len(self.folder.parts)
+        return ["/".join(path.parts[depth:]) for path in files if is_image_name(path.name)]
 
     def files(self, split: Split) -> list[Path]:
         """Return every file that `split` is read from: none if there is no such split."""

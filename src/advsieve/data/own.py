@@ -73,28 +73,35 @@ class Folder(Dataset):
         return next(iter(self.pools.values())) if self.is_divided else self.pools.get(split)
 
     @cached_property
-    def listed(self) -> list[Path]:
-        return [path for pool in self.pools.values() for path in class_files(pool)]
+    def listed(self) -> dict[str, list[Path]]:
+        return {split: class_files(pool) for split, pool in self.pools.items()}
+
+    @cached_property
+    def splits(self) -> dict[str, list[Path]]:
+        # Training files come first, so an unseen file that is a copy of one is what goes.
+        kept = set(originals([path for paths in self.listed.values() for path in paths]))
+        splits = {split: [path for path in paths if path in kept] for split, paths in self.listed.items()}
+        if not self.is_divided:
+            return splits
+        ((split, paths),) = splits.items()
+        training = self.training_files(self.pools[split], paths)
+        return {
+            "train": [path for path in paths if path in training],
+            "test": [path for path in paths if path not in training],
+        }
 
     def files(self, split: Split) -> list[Path]:
-        if self.is_archive:
-            return super().files(split)
-        place = self.place(split)
-        # Training files are listed first, so an unseen file that is a copy of one is what goes.
-        paths = [path for path in originals(self.listed) if place and path.is_relative_to(place)]
-        if not (place and self.is_divided):
-            return paths
-        training = self.training_files(place, paths)
-        return [path for path in paths if (path in training) == (split == "train")]
+        return super().files(split) if self.is_archive else self.splits.get(split, [])
 
     def training_files(self, pool: Path, paths: Sequence[Path]) -> set[Path]:
         """Draw by name, so that the split is the same wherever the folder lies."""
+        depth = len(pool.parts)
 
         def draw(path: Path) -> bytes:
-            return hashlib.sha256(os.fsencode(f"{self.split_seed}/{path.relative_to(pool)}")).digest()
+            return hashlib.sha256(os.fsencode("/".join([str(self.split_seed), *path.parts[depth:]]))).digest()
 
         chosen: set[Path] = set()
-        for _, members in groupby(paths, lambda path: path.relative_to(pool).parts[0]):
+        for _, members in groupby(paths, lambda path: path.parts[depth]):
             drawn = sorted(members, key=draw)
             chosen.update(drawn[: max(1, round(len(drawn) * (self.train_share or 0)))])
         return chosen
@@ -105,14 +112,16 @@ class Folder(Dataset):
         if self.is_archive:
             return found
         seen, unseen = len(self.files("train")), len(self.files("test"))
-        copies = len(self.listed) - seen - unseen
+        copies = sum(map(len, self.listed.values())) - seen - unseen
         found += f", {seen} training images and {unseen} unseen"
         return found + (
             f", leaving out {copies} exact {'copy' if copies == 1 else 'copies'}" if copies else ""
         )
 
 
-def listed_names(classes: Sequence[str | int] | Path) -> list[str]:
+def listed_names(classes: Sequence[str | int] | Path | int) -> list[str]:
+    if isinstance(classes, int):
+        raise InputError(f"classes takes names, such as [cat,dog], not the number {classes}.")
     if isinstance(classes, Path):
         try:
             lines = absolute(classes).read_text("utf-8-sig").splitlines()
@@ -133,7 +142,7 @@ def folder_dataset(
     name: str,
     data_root: Path,
     path: Path | None = None,
-    classes: list[str | int] | Path | None = None,
+    classes: list[str | int] | Path | int | None = None,
     channels: Literal[1, 3] | None = None,
     size: Side | None = None,
     resize: Side | Literal["squash"] | None = None,

@@ -117,7 +117,10 @@ class Job:
         plan = self.plan
         name, needs = plan.detector.name, plan.detector.needs
         if needs.training_split and not plan.dataset.build().files("train"):
-            raise NotRunError(f"{name} needs the training split. Add train.npz or a folder named train.")
+            raise NotRunError(
+                f"{name} needs the training split. Add train.npz or a folder named train, "
+                "or with dataset=folder set dataset.train_share."
+            )
         if (
             needs.every_class
             and (found := len(set(self.images("fit").read("label")["label"]))) < plan.classes

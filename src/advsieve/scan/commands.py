@@ -1,6 +1,5 @@
 """`advsieve scan` and `advsieve recalibrate`."""
 
-import io
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -50,8 +49,6 @@ def findings(detector: CalibratedDetector, files: Files) -> Iterator[list[Findin
 def scan(options: Namespace) -> int:
     detector, files, form = open_bundle(options), Files(options.paths), FORMS[options.form]
     tally, clears = Tally(detector.description), can_clear(detector.description)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be in a script that the terminal lacks.
-        sys.stdout.reconfigure(errors="backslashreplace")
     lines = [form.header] if form.header else []
     for batch in findings(detector, files):
         for finding in batch:
