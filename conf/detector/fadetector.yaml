@@ -1,6 +1,6 @@
 _target_: advsieve.detectors.FADetector
-layer: 0.0  # from 0, the first block, to 1, or a name
-code: 0.5
+layer: 1.0  # from 0, the first block, to 1, or a name
+code: 0.9
 training:
   optimizer: adam
   learning_rate: 0.003

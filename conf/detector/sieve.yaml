@@ -5,7 +5,7 @@ defaults:
 
 use_target: true  # false reads the pixels alone, and needs no target
 width: 64
-examples: 50000  # pairs an epoch
+examples: 60000  # pairs an epoch
 training:
   optimizer: adamw
   learning_rate: 0.01

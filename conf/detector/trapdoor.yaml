@@ -3,6 +3,8 @@ patches: 7
 patch: 3
 blend: 0.1
 share: 0.5
+layer: 0.875  # a depth from 0 to 1, a name, or null for the paper's last hidden layer
+centred: true  # the paper: false
 training:
   optimizer: adam
   learning_rate: 0.001

@@ -16,7 +16,7 @@ import torch
 from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
-from advsieve import detectors, models
+from advsieve import attacks, detectors, models
 from advsieve.blueprint import Blueprint
 from advsieve.data.images import Preprocessing
 from advsieve.detectors import Detector
@@ -29,7 +29,9 @@ from advsieve.pixels import check_layout
 FORMAT = 1
 MANIFEST, DETECTOR_WEIGHTS, TARGET_WEIGHTS = "bundle.json", "detector.safetensors", "target.safetensors"
 STAGING = ".export-"
-OWN_CLASSES = {f"{package.__name__}.{name}" for package in (detectors, models) for name in package.__all__}
+OWN_CLASSES = {
+    f"{package.__name__}.{name}" for package in (attacks, detectors, models) for name in package.__all__
+}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from advsieve.detectors.base import Detector, FitData, Needs
 from advsieve.errors import require
-from advsieve.models.layers import choose_layers, tap
+from advsieve.models.layers import check_layer, choose_layer, tap
 from advsieve.models.tuned import TunedModel
 from advsieve.training.lesson import Lesson, Recipe
 
@@ -52,19 +52,13 @@ class FADetector(Detector):
         self, *, channels: int, size: int, layer: float | str, code: float, training: Recipe
     ) -> None:
         super().__init__()
-        require(
-            isinstance(layer, str) or 0 <= layer <= 1, f"layer must be a name, or from 0 to 1, not {layer}."
-        )
+        check_layer(layer)
         require(0 < code <= 1, f"code must be above 0 and at most 1, not {code}.")
         self.shape, self.asked, self.code, self.recipe = (channels, size, size), layer, code, training
 
     def attach(self, target: TunedModel) -> None:
         super().attach(target)
-        if isinstance(self.asked, str):
-            (self.layer,) = choose_layers(target, [self.asked])
-        else:
-            names = choose_layers(target, 1000)
-            self.layer = names[round(self.asked * (len(names) - 1))]
+        self.layer = choose_layer(target, self.asked)
         channels = self.maps(torch.zeros(1, *self.shape)).shape[1]
         self.autoencoder = Autoencoder(channels, max(1, round(self.code * channels)))
 

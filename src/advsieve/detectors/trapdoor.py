@@ -8,9 +8,9 @@ from torch.nn import functional
 
 from advsieve.detectors.base import Detector, FitData, Needs, TrainingData
 from advsieve.errors import require
-from advsieve.models.layers import last_hidden
-from advsieve.models.tuned import batch_size
+from advsieve.models.layers import check_layer, choose_layer, last_hidden, tap
 from advsieve.pixels import as_float
+from advsieve.rows import Selection
 from advsieve.training.classification import Classify
 from advsieve.training.lesson import Lesson, Recipe
 
@@ -19,16 +19,19 @@ SIGNATURE_IMAGES = 10_000
 
 
 class Trapdoor(Detector):
-    """The cosine similarity of the last hidden layer to the signature of the predicted class's trapdoor.
+    """The cosine similarity of a hidden layer to the signature of the predicted class's trapdoor.
 
     A class's trigger is `patches` squares of noise, `patch` pixels wide, blended in at `blend`. The target is
     fine-tuned with a trigger, and that trigger's label, on a `share` of the images.
+    `layer` is a name or a depth, or None for the paper's last hidden layer. `centred` measures both vectors
+    from the mean of clean images.
     """
 
     needs = Needs(target=True, training_split=True, changes_target=True, clean_images=True)
     places: Tensor
     patterns: Tensor
     signatures: Tensor
+    centre: Tensor
 
     def __init__(
         self,
@@ -41,11 +44,15 @@ class Trapdoor(Detector):
         patch: int = 3,
         blend: float = 0.1,
         share: float = 0.5,
+        layer: float | str | None = None,
+        centred: bool = False,
         seed: int = 0,
     ) -> None:
         super().__init__()
         require(patches >= 1 and 1 <= patch <= size, f"A trigger needs patches of 1 to {size} pixels.")
         require(0 < blend <= 1 and 0 < share < 1, "blend and share must lie between 0 and 1.")
+        check_layer(layer or 0)
+        self.layer, self.centred = layer, centred
         self.blend, self.share, self.recipe = blend, share, training
         generator = torch.Generator().manual_seed(seed)
         corners = torch.randint(size - patch + 1, (2, classes, patches, 1, 1), generator=generator)
@@ -56,6 +63,7 @@ class Trapdoor(Detector):
         self.register_buffer("places", places)
         self.register_buffer("patterns", torch.stack(noise))
         self.register_buffer("signatures", torch.empty(0))
+        self.register_buffer("centre", torch.empty(0))
 
     def trigger(self, images: Tensor, classes: Tensor) -> Tensor:
         flat, places = as_float(images).flatten(2), self.places[classes, None].expand(-1, images.shape[1], -1)
@@ -75,21 +83,31 @@ class Trapdoor(Detector):
 
         data.train(data.target, Lesson(plant, [data.images, data.labels]), self.recipe)
 
+    def hidden(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the layer's channels, averaged over the image, and the logits."""
+        if self.layer is None:
+            return last_hidden(self.target, images)
+        pooled, logits = tap(
+            self.target, images, [choose_layer(self.target, self.layer), ""], lambda maps: maps.mean((2, 3))
+        )
+        return pooled, logits
+
     def fit(self, data: FitData) -> None:
         count = min(len(data.fit.clean), max(8, SIGNATURE_IMAGES // len(self.places)))
-        images = data.fit.clean[torch.arange(count)].to(self.device)
+        images = Selection(data.fit.clean, torch.arange(count))
 
         def signature(label: Tensor) -> Tensor:
-            parts = images.split(batch_size(images))
-            hidden = [
-                last_hidden(self.target, self.trigger(part, label.expand(len(part))))[0] for part in parts
-            ]
-            return torch.cat(hidden).mean(0)
+            return self.collect(
+                lambda part: self.hidden(self.trigger(part, label.expand(len(part))))[0], images
+            )
 
-        self.signatures = torch.stack(
-            list(map(signature, torch.arange(len(self.places), device=self.device)))
-        )
+        labels = torch.arange(len(self.places), device=self.device)
+        self.signatures = torch.stack([signature(label).mean(0) for label in labels]).to(self.device)
+        clean = self.collect(lambda part: self.hidden(part)[0], images)
+        self.centre = clean.mean(0).to(self.device) * self.centred
 
     def measure(self, images: Tensor) -> Tensor:
-        hidden, logits = last_hidden(self.target, images)
-        return functional.cosine_similarity(hidden, self.signatures[logits.argmax(1)])
+        hidden, logits = self.hidden(images)
+        return functional.cosine_similarity(
+            hidden - self.centre, self.signatures[logits.argmax(1)] - self.centre
+        )

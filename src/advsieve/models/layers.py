@@ -43,6 +43,18 @@ def choose_layers(target: TunedModel, layers: int | Sequence[str]) -> list[str]:
     return list(layers)
 
 
+def choose_layer(target: TunedModel, layer: float | str) -> str:
+    """Return the layer of that name, or the one at that depth: from 0, the first block, to 1."""
+    if isinstance(layer, str):
+        return choose_layers(target, [layer])[0]
+    names = candidate_layers(network_of(target))
+    return names[round(layer * (len(names) - 1))]
+
+
+def check_layer(layer: float | str) -> None:
+    require(isinstance(layer, str) or 0 <= layer <= 1, f"layer must be a name, or from 0 to 1, not {layer}.")
+
+
 def network_of(target: TunedModel) -> nn.Module:
     network: nn.Module = getattr(target.module, "network", target.module)
     return network

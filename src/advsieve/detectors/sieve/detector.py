@@ -15,14 +15,13 @@ from advsieve.detectors.sieve.alignment import alignment_map, decision_gradient
 from advsieve.detectors.sieve.examples import Twins, attack_all, cut, first_rows, load
 from advsieve.detectors.sieve.forgery import Forgeries, harmless_change
 from advsieve.detectors.sieve.fusion import Evidence, join
-from advsieve.detectors.sieve.pattern import PatternNetwork, tell_patterns
+from advsieve.detectors.sieve.pattern import KINDS, PatternNetwork, tell_patterns
 from advsieve.detectors.sieve.predictor import Predictor, predict_values
 from advsieve.detectors.sieve.windows import weighted_windows
 from advsieve.errors import NotRunError, require
 from advsieve.pixels import as_float, check_images
 from advsieve.training.lesson import Lesson, Recipe
 
-PIXEL_SIGNALS = ("faint_pattern", "strong_pattern")
 FIT_PIXELS = 12_000_000
 """Of the fit images that are used: 11,700 from CIFAR-10, or 240 at 224 x 224."""
 ATTACKED_PIXELS = 5_000_000
@@ -41,7 +40,7 @@ class Explanation:
 
 
 class Sieve(Detector):
-    """`pattern` reads the pixels alone. With `use_target`, `alignment` and `margin` read the target too.
+    """Three signals read the pixels alone. With `use_target`, three more read the target.
 
     It learns from `examples` made-up pairs an epoch, and from its own `attacks` on the fit images.
     """
@@ -66,26 +65,38 @@ class Sieve(Detector):
         self.recipe, self.examples = training, examples
         self.predictor = Predictor(channels)
         self.pattern = PatternNetwork(channels, width).to(memory_format=torch.channels_last)
-        names = [*PIXEL_SIGNALS, *["alignment", "margin"] * use_target]
+        names = [*KINDS, *["alignment", "margin", "confidence"] * use_target]
         self.evidence = nn.ModuleDict({name: Evidence() for name in names})
 
     def read(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the signals' own values, N x signals, and the maps that they come from."""
         levels = as_float(images) * 255
         residual = self.predictor(levels)
-        maps = dict(zip(PIXEL_SIGNALS, self.pattern(levels, residual).split(1, 1), strict=True))
+        maps = dict(zip(KINDS, self.pattern(levels, residual).split(1, 1), strict=True))
         values = [logits.mean((1, 2, 3)) for logits in maps.values()]
         if self.needs.target:
             gradient, logits = decision_gradient(self.target, images)
-            maps |= {"alignment": alignment_map(residual, gradient), "margin": gradient.abs()}
+            maps |= {
+                "alignment": alignment_map(residual, gradient),
+                "margin": gradient.abs(),
+                "confidence": gradient.abs(),
+            }
             first, second = logits.topk(2).values.T
-            values += [maps["alignment"].sum((1, 2, 3)), -(first - second + 0.01).log()]
+            values += [
+                maps["alignment"].sum((1, 2, 3)),
+                -(first - second + 0.01).log(),
+                first - logits.mean(1),
+            ]
         return torch.stack(values, 1), maps
 
     def weigh(self, values: Tensor) -> Tensor:
         return torch.stack(
             [each(value) for each, value in zip(self.evidence.values(), values.T, strict=True)], 1
         )
+
+    def images_at_once(self, images: Tensor) -> int:
+        # On a CPU the predictor's maps must stay in the cache.
+        return max(4, super().images_at_once(images) // (4 if self.device.type == "cpu" else 1))
 
     def measure(self, images: Tensor) -> Tensor:
         return join(self.weigh(self.read(images)[0]))
@@ -97,8 +108,8 @@ class Sieve(Detector):
         self.eval()
         values, maps = self.read(images.to(self.device))
         evidence, names = self.weigh(values), list(self.evidence)
-        places = {name: functional.softplus(maps[name]) for name in PIXEL_SIGNALS}
-        for name in names[len(PIXEL_SIGNALS) :]:
+        places = {name: functional.softplus(maps[name]) for name in KINDS}
+        for name in names[len(KINDS) :]:
             places[name] = functional.avg_pool2d(maps[name].sum(1, keepdim=True), 3, 1, 1).relu()
         resized = [functional.interpolate(places[name], images.shape[2:], mode="bilinear") for name in names]
         heat = torch.cat(resized, 1)[torch.arange(len(images)), evidence.argmax(1)]
@@ -114,7 +125,7 @@ class Sieve(Detector):
     def fit(self, data: FitData) -> None:
         if len(data.validation.clean) < LEAST_VALIDATION_IMAGES:
             raise NotRunError(
-                f"sieve needs {LEAST_VALIDATION_IMAGES} validation images, a fifth of the fit images, and has "
+                f"sieve needs {LEAST_VALIDATION_IMAGES} validation images, a fifth of samples.fit, and has "
                 f"{len(data.validation.clean)}. Raise samples.fit."
             )
         rows, held_out = (
@@ -135,7 +146,11 @@ class Sieve(Detector):
         forgeries = Forgeries(
             tiles, sources[changed], (attacked.short() - sources)[changed], self.examples, data.seed
         )
-        data.train(self.pattern, Lesson(partial(tell_patterns, self.predictor), [forgeries]), self.recipe)
+        data.train(
+            self.pattern,
+            Lesson(partial(tell_patterns, self.predictor), [forgeries, forgeries.unusual()]),
+            self.recipe,
+        )
         self.fit_evidence(held_out, data.seed)
 
     def fit_predictor(self, data: FitData, tiles: Tensor) -> None:
@@ -147,7 +162,7 @@ class Sieve(Detector):
         data.train(self.predictor, Lesson(predict_values, [varied]), recipe)
 
     def fit_evidence(self, images: Tensor, seed: int) -> None:
-        """Harmless images include compressed and resized ones, so a signal that fires on those counts less."""
+        """Half of the harmless images are edited ones, so a signal that fires on those counts for less."""
         draw = np.random.default_rng(seed)
         harmless = torch.cat([images, torch.stack([harmless_change(draw, image, 1) for image in images])])
         values = self.collect(lambda batch: self.read(batch)[0], harmless)

@@ -16,9 +16,9 @@ from advsieve.features import jpeg_compress, resample
 Field = NDArray[np.float32]
 
 RESAMPLINGS = (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS)
-MADE_UP_SHARE, NOISY_SHARE = 0.25, 0.3
-STRONG = 3
-"""The root mean square, in grey levels, from which a change is expected to outlive JPEG."""
+SAVED, MADE_UP, PERIOD = 1, 3, 12
+"""Of every twelve pairs, one is saved as JPEG after the change, and three have a made-up change."""
+NOISY_SHARE = 0.3
 
 
 def log_uniform(draw: Generator, low: float, high: float) -> float:
@@ -60,7 +60,7 @@ def made_up_change(draw: Generator, shape: tuple[int, ...]) -> Field:
 
 
 def harmless_change(draw: Generator, tile: Tensor, share: float) -> Tensor:
-    """Return the tile after JPEG, a resize or a change of contrast with the probability `share`, and otherwise as it is."""
+    """With the probability `share`, return the tile after JPEG, a resize or a change of contrast."""
     kind = draw.random() / share
     if kind < 0.2:
         return add(
@@ -83,7 +83,7 @@ def add(tile: Tensor, change: Field) -> Tensor:
 
 @dataclass(frozen=True)
 class Forgeries:
-    """`count` pairs, each decided by `seed` and its position. `changes` may be empty.
+    """Pairs that are decided by `seed` and their position. `changes` are real attacks' on `sources`, if any.
 
     The harmless twin often carries the same change shuffled into white noise, so size alone tells nothing.
     """
@@ -98,12 +98,16 @@ class Forgeries:
         return self.count
 
     def __getitem__(self, positions: Tensor, /) -> Tensor:
-        pairs = [self.pair(np.random.default_rng([self.seed, each])) for each in positions.tolist()]
-        return torch.stack(pairs) if pairs else self.tiles.new_empty(0, 2, *self.tiles.shape[1:])
+        return torch.stack(list(map(self.pair, positions.tolist())))
 
-    def pair(self, draw: Generator) -> Tensor:
+    def unusual(self) -> Tensor:
+        """Return which pairs have a made-up change, or were saved as JPEG afterwards."""
+        return torch.arange(self.count) % PERIOD < SAVED + MADE_UP
+
+    def pair(self, position: int) -> Tensor:
+        draw, turn = np.random.default_rng([self.seed, position]), position % PERIOD
         tile = self.tiles[draw.integers(len(self.tiles))]
-        if not len(self.changes) or draw.random() < MADE_UP_SHARE:
+        if not len(self.changes) or SAVED <= turn < SAVED + MADE_UP:
             change = made_up_change(draw, tile.shape)
         else:
             row = draw.integers(len(self.changes))
@@ -114,11 +118,12 @@ class Forgeries:
                 change = np.rot90(change[draw.permutation(len(change))], draw.integers(4), (1, 2))
                 change = change * np.float32(draw.choice((-1, 1)) * log_uniform(draw, 0.7, 2))
                 tile = recoloured(draw, tile)
+        if turn < SAVED:  # Only a strong attack outlives JPEG.
+            change = change * np.float32(log_uniform(draw, 3, 10) / root_mean_square(change))
         tile = harmless_change(draw, tile, 0.2)
-        harmless, harmful, is_spotty = tile, add(tile, change), np.count_nonzero(change) < 0.025 * change.size
+        harmless, is_spotty = tile, np.count_nonzero(change) < 0.025 * change.size
         if not is_spotty and draw.random() < NOISY_SHARE:
             signs = draw.integers(2, size=change.size, dtype=np.int8) * 2 - 1
             harmless = add(tile, (draw.permutation(change.ravel()) * signs).reshape(change.shape))
-        pair = torch.stack([harmless, harmful])
-        is_saved = root_mean_square(change) > STRONG and not is_spotty and draw.random() < 0.3
-        return jpeg_compress(pair, int(draw.integers(60, 98))) if is_saved else pair
+        pair = torch.stack([harmless, add(tile, change)])
+        return jpeg_compress(pair, int(draw.integers(60, 98))) if turn < SAVED else pair

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 KNOTS = 6
 TAIL_IMAGES = 20
-ORDER = 3
+ORDER = 1.5
 """Of the norm that joins the evidence: 1 would be Fisher's sum, and infinity the smallest p-value."""
 
 

@@ -10,9 +10,10 @@ from advsieve.detectors.sieve.predictor import Predictor, Residual
 from advsieve.detectors.sieve.windows import WINDOW, apply_filters, whitening_filters
 from advsieve.training.pairs import random_symmetry
 
+KINDS = ("faint_pattern", "strong_pattern", "unusual_pattern")
 BLOCK = 4
 FAINT = 1.2
-"""The root mean square, in grey levels, up to which a change is the first output's to find."""
+"""The root mean square, in grey levels, up to which a change counts as faint."""
 FALSE_ALARM_COST = 2
 
 
@@ -21,7 +22,7 @@ def log_energy(responses: Tensor) -> Tensor:
 
 
 class PatternNetwork(nn.Module):
-    """Gives two logits for every block of pixels: for a faint change, and for a strong one.
+    """Gives a logit of each of `KINDS` for every block of pixels, so that hard kinds do not blunt easy ones.
 
     It reads the logarithms of filters' energies. Their differences are the shape of the local spectrum
     whatever its size, which an ordinary convolutional network takes far longer to find.
@@ -45,7 +46,7 @@ class PatternNetwork(nn.Module):
             convolution = nn.Conv2d(inputs, width, kernel, padding=kernel // 2, bias=False)
             self.blocks.extend([convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True)])
             inputs = width
-        self.blocks.append(nn.Conv2d(width, 2, 1))
+        self.blocks.append(nn.Conv2d(width, len(KINDS), 1))
 
     def prime(self, windows: Tensor) -> None:
         seen = windows.new_ones(windows.shape[1] // WINDOW**2, WINDOW**2)
@@ -66,7 +67,7 @@ class PatternNetwork(nn.Module):
 def tell_patterns(
     predictor: Predictor, network: nn.Module, columns: Sequence[Tensor], draws: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """The one column holds pairs of a harmless and a harmful tile."""
+    """The columns hold pairs of a harmless and a harmful tile, and whether each is of the unusual kind."""
     assert draws is not None
     harmless, harmful = columns[0].float().unbind(1)
     is_strong = (harmful - harmless).square().mean((1, 2, 3)) > FAINT**2
@@ -74,6 +75,6 @@ def tell_patterns(
     with torch.no_grad():
         residual = predictor(levels)
     clean, changed = network(levels, residual).mean((2, 3)).chunk(2)
-    changed = torch.where(is_strong, changed[:, 1], changed[:, 0])
+    changed = changed.gather(1, torch.where(columns[1], 2, is_strong.long())[:, None])[:, 0]
     losses = (FALSE_ALARM_COST * functional.softplus(clean).mean(1) + functional.softplus(-changed)) / 2
     return losses, ((clean.amax(1) <= 0).float() + (changed > 0).float()) / 2
