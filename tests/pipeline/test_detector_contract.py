@@ -21,6 +21,7 @@ QUICK = {
     "lhe_resnet": ["backbone=test_resnet", "training.epochs=1"],
     "multilid": ["trees=20"],
     "sid": ["dual_training.epochs=1", "training.epochs=2"],
+    "sieve": ["examples=200", "training.epochs=1"],
     "trapdoor": ["training.epochs=1"],
 }
 PURIFIER = ["detector=ebd_purifier", "detector.network._target_=lab.Purifier"]
@@ -65,6 +66,13 @@ def test_contract(shared_bench, digits, tmp_path, monkeypatch, name):
         alone = torch.cat([loaded.score(image[None] / 255) for image in images[:3]])
     assert alone.numpy() == pytest.approx(expected[:3], abs=1e-3 * expected.std() + 1e-6)
 
+    point = (images[:4] / 255).requires_grad_()
+    smooth = loaded.detector.smooth_score(point)
+    assert smooth.detach().numpy() == pytest.approx(expected[:4], abs=1e-3 * expected.std() + 1e-6)
+    assert smooth.requires_grad == (not name.startswith(("ebd", "es", "multilid")))
+    if smooth.requires_grad:
+        assert torch.autograd.grad(smooth.sum(), point)[0].flatten(1).norm(dim=1).min() > 0
+
 
 def all_detectors(base=Detector):
     return [each for child in base.__subclasses__() for each in (child, *all_detectors(child))]
@@ -80,6 +88,24 @@ def test_a_purifier_is_keyed_by_its_weights_and_loads_only_when_allowed(shared_b
     assert len(thresholds) == 2
     with pytest.raises(InputError, match=r"lab\.Purifier"):
         load_detector(tmp_path / "bundle")
+
+
+def test_sieve_is_fitted_once_for_all_attacks_and_an_adaptive_one_knows_it(bench):
+    quick = ["detector.examples=2000", "detector.training.epochs=1", "samples.evaluation=30"]
+    assert bench.status("-m", "detector=sieve", "attack=pgd,adaptive", *quick, "samples.calibration=50") == 0
+    plain, adaptive = bench.result(0), bench.result(1)
+    assert "detectors" not in adaptive["job"]["computed"]
+    assert [each["conditions"]["attack_knew_detector"] for each in (plain, adaptive)] == [False, True]
+    assert plain["detection_rate"] > 0.9
+    assert bench.scores(1)["attacked_score"].median() < bench.scores(0)["attacked_score"].median() / 2
+
+
+def test_an_adaptive_attack_meets_a_detector_that_was_fitted_on_pgd(bench):
+    quick = ["detector=spectral", "attack=adaptive", "attack.steps=4", "samples.evaluation=10"]
+    assert bench.status("-m", *quick, "attack.eps=0.1,0.2") == 0
+    assert [bench.result(job)["conditions"]["fit_attack"] for job in (0, 1)] == ["pgd", "pgd"]
+    assert "detectors" not in bench.result(1)["job"]["computed"]
+    assert bench.status(*quick, "fit_attack=adaptive") == 2
 
 
 def test_a_defence_is_trained_once_and_is_the_model_that_is_attacked(bench, reference):

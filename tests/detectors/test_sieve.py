@@ -1,0 +1,106 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from advsieve.attacks import CarliniWagner
+from advsieve.detectors import Sieve
+from advsieve.detectors.sieve.alignment import alignment_map, decision_gradient
+from advsieve.detectors.sieve.forgery import Forgeries
+from advsieve.detectors.sieve.fusion import Evidence, join
+from advsieve.detectors.sieve.predictor import Predictor
+from advsieve.detectors.sieve.windows import weighted_windows
+from advsieve.evaluation.controls import matched_noise
+from advsieve.models.tuned import TunedModel
+from advsieve.pixels import as_uint8
+from advsieve.training.lesson import Recipe
+
+RECIPE = Recipe(optimizer="adam", learning_rate=0.01, epochs=1, batch_size=8)
+
+
+def noise(*shape, seed=0):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+
+
+def primed(levels):
+    predictor = Predictor(levels.shape[1])
+    predictor.prime(weighted_windows(levels))
+    return predictor
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_predictor_never_sees_the_value_that_it_predicts(channels):
+    levels = 128 + 20 * noise(4, channels, 12, 12)
+    predictor = primed(levels)
+    for weight in predictor.parameters():
+        weight.data += 0.1 * noise(*weight.shape)
+    moved = levels.clone()
+    moved[:, 0, 6, 6] += 10
+    before, after, brighter = predictor(levels), predictor(moved), predictor(levels + 30)
+    assert (after.error - before.error)[:, 0, 4, 4].tolist() == pytest.approx([10] * 4, abs=1e-2)
+    assert after.spread[:, 0, 4, 4].tolist() == pytest.approx(before.spread[:, 0, 4, 4].tolist(), abs=1e-2)
+    torch.testing.assert_close(brighter.error, before.error, atol=1e-2, rtol=0)
+
+
+def test_the_linear_predictor_reaches_the_noise_that_no_neighbour_explains():
+    """Three copies of one plane, each with its own unit noise: the best error has a variance of 1 + 1/2."""
+    levels = 128 + 30 * noise(20, 1, 24, 24) + noise(20, 3, 24, 24, seed=1)
+    assert primed(levels)(levels).error.var().item() == pytest.approx(1.5, rel=0.08)
+
+
+def test_alignment_tells_a_small_attack_from_noise_of_its_size(cifar_target, real_split):
+    target, images = TunedModel(cifar_target), real_split("cifar10", "train")[0]
+    predictor, clean = primed(images[:100]), images[100:124]
+    attacked = as_uint8(CarliniWagner(margin=5)(target, clean, target.logits(clean).argmax(1)).images)
+    harmless, noisy, adversarial = (
+        alignment_map(predictor(each.float()), decision_gradient(target, each)[0]).sum((1, 2, 3))
+        for each in (clean, matched_noise(clean, attacked, 0), attacked)
+    )
+    assert max(harmless.median().abs(), noisy.median().abs()) < 1
+    assert adversarial.median() > 4
+
+
+def test_evidence_is_minus_the_logarithm_of_the_tail():
+    evidence = Evidence()
+    evidence.fit(noise(20_000))
+    values = torch.tensor([0.0, 1, 2, 3])
+    assert evidence(values).tolist() == pytest.approx(-stats.norm.logsf(values), abs=0.25)
+
+
+@given(st.lists(st.integers(-5, 5), min_size=20, max_size=200))
+def test_evidence_rises_strictly_whatever_ties_it_was_fitted_on(harmless):
+    evidence = Evidence()
+    evidence.fit(torch.tensor(harmless))
+    weighed = evidence(torch.linspace(-50, 50, 401))
+    assert weighed.isfinite().all()
+    assert (weighed > 0).all()
+    assert (weighed.diff() > 0).all()
+
+
+@given(st.lists(st.floats(0.01, 50), min_size=6, max_size=6), st.integers(0, 5))
+def test_no_signal_can_lower_the_score(evidence, signal):
+    lower = torch.tensor([evidence], dtype=torch.float64)
+    assert join(lower + torch.eye(6)[signal]) > join(lower) >= lower.max() * (1 - 1e-9)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_forgery_depends_on_its_position_alone(channels):
+    tiles = (128 + 20 * noise(5, channels, 28, 28)).to(torch.uint8)
+    forgeries = Forgeries(tiles, tiles, (3 * noise(5, channels, 28, 28)).short(), 48, seed=0)
+    pairs = forgeries[torch.arange(48)]
+    assert torch.equal(forgeries[torch.tensor([30, 2])], pairs[[30, 2]])
+    assert (pairs[:, 0] != pairs[:, 1]).flatten(1).any(1).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 28, 28), (3, 45, 70)])
+def test_without_a_target_it_reads_and_explains_any_size(shape):
+    images = (128 + 20 * noise(3, *shape)).to(torch.uint8)
+    sieve = Sieve(channels=shape[0], attacks={}, training=RECIPE, use_target=False)
+    explained = sieve.explain(images)
+    torch.testing.assert_close(join(torch.stack(list(explained.evidence.values()), 1)), sieve.score(images))
+    assert explained.heat.shape == (3, *shape[1:])
+    assert explained.heat.amax((1, 2)).tolist() == [1, 1, 1]
+    assert not sieve.needs.target
+    for row, name in enumerate(explained.strongest):
+        assert explained.evidence[name][row] == max(each[row] for each in explained.evidence.values())
