@@ -9,6 +9,7 @@ defaults:
   - model@fit_model: null
   - model@source_model: null
   - experiment: null
+  - override hydra/sweeper: grids
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
@@ -28,7 +29,9 @@ samples:  # null: the whole part, up to dataset.suggested.samples
   evaluation: null
 calibrate_on: unseen  # or train, for a detector that fits nothing
 report_on: evaluation  # or validation, while tuning
+record_entropy: false  # for the report: entropies and value histograms, if the detector is a form of EBD
 
+scale: small  # or paper: the size of an experiment
 study: advsieve
 workdir: advsieve-work
 data_root: ${workdir}/data

@@ -9,7 +9,7 @@ class InputError(ValueError):
 
 
 class NotRunError(InputError):
-    """The detector needs more data than it was given. In a sweep that is an outcome, not a failure."""
+    """Data or weights that the job needs are not at hand. In a sweep that is an outcome, not a failure."""
 
 
 class JobError(RuntimeError):

@@ -28,8 +28,13 @@ def test_each_setting_recomputes_only_what_depends_on_it(bench):
     bench.run()
     assert computed(bench.run()) == {}
     assert computed(bench.run("fpr=0.05", "study=other")) == {}
-    assert set(computed(bench.run("bit_depth=3"))) == {"scores"}
-    assert computed(bench.run("attack.eps=0.2")) == {"examples": 1, "controls": 1, "scores": 2}
+    assert set(computed(bench.run("bit_depth=3"))) == {"scores", "illustrations"}
+    assert computed(bench.run("attack.eps=0.2")) == {
+        "examples": 1,
+        "controls": 1,
+        "scores": 2,
+        "illustrations": 1,
+    }
     for change in ("model.training.learning_rate=0.005", "model.std=0.5", "seed=1"):
         assert {"targets", "examples"} <= set(computed(bench.run(change))), change
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from advsieve.data.dataset import Dataset, Split
 from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages, from_arrays
-from advsieve.errors import InputError, first_line
+from advsieve.errors import InputError, NotRunError, first_line
 from advsieve.workdir import absolute
 
 
@@ -52,7 +52,7 @@ class Downloadable(Dataset):
             try:
                 self.from_torchvision(Path(temporary), download=True)
             except Exception as error:  # As above, and each network failure has a type of its own.
-                raise InputError(
+                raise NotRunError(
                     f"Could not download {self.name}: {first_line(error)} Check the connection, "
                     "or give a local copy as dataset.path=DIR."
                 ) from error

@@ -29,6 +29,12 @@ def roc(clean: Scores, adversarial: Scores) -> tuple[Scores, Scores]:
     )
 
 
+def detection_at(rates: Scores, clean: Scores, adversarial: Scores) -> Scores:
+    """Return the highest detection rate of any threshold within each of the false-positive `rates`."""
+    false_positives, detections = roc(clean, adversarial)
+    return detections[np.searchsorted(false_positives, rates + 1e-12, side="right") - 1]
+
+
 def share_below(reference: Scores, scores: Scores) -> Scores:
     """Return the share of `reference` under each score, with ties counting half."""
     ordered = np.sort(reference)

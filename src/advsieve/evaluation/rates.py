@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betaincinv
+from scipy.special import betaincinv, stdtrit
 
 from advsieve.evaluation.calibration import Scores, calibrate, count_above
 
@@ -38,6 +38,15 @@ def proportion(outcomes: NDArray[np.bool_]) -> Rate:
     """Return the share of true `outcomes`, for a rate that depends on no threshold."""
     count, total = int(outcomes.sum()), len(outcomes)
     return Rate(count / total, *exact_bounds(count, total), count, total) if total else UNMEASURABLE
+
+
+def mean_of(values: Scores) -> Rate:
+    """Return a mean with Student's interval, in the form of a rate."""
+    if len(values) < 2:
+        return Rate(float(values[0]), None, None, None, 1) if len(values) else UNMEASURABLE
+    mean = float(values.mean())
+    margin = float(stdtrit(len(values) - 1, 1 - TAIL) * values.std(ddof=1) / np.sqrt(len(values)))
+    return Rate(mean, mean - margin, mean + margin, None, len(values))
 
 
 def resampled_rates(counts: ArrayLike, total: int, generator: np.random.Generator) -> tuple[Scores, Scores]:

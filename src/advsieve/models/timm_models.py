@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from torch import Tensor, nn
 
-from advsieve.errors import InputError, first_line, require
+from advsieve.errors import InputError, NotRunError, first_line, require
 
 Stem = Literal["standard", "small", "small_pooled"]
 SMALL_IMAGE = 64
@@ -70,7 +70,7 @@ def pretrained_weights(name: str, **changes: Any) -> dict[str, Tensor]:
     try:
         network = timm.create_model(name, pretrained=True, **changes)
     except Exception as error:  # The hub's client raises many unrelated types.
-        raise InputError(
+        raise NotRunError(
             f"Could not download the weights {name}: {first_line(error)} "
             "Check the connection, give a local file as model.checkpoint, or train from nothing with "
             "model.pretrained=null."

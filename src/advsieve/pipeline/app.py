@@ -25,6 +25,7 @@ from advsieve.pipeline.cluster import cluster
 from advsieve.pipeline.configs import CONF, EXPERIMENTS
 from advsieve.pipeline.overrides import ROLES, SAME, hydra_arguments, user_key
 from advsieve.pipeline.stopping import Abort, until_command_ends
+from advsieve.pipeline.sweeper import register_sweeper
 from advsieve.workdir import absolute
 
 
@@ -66,6 +67,7 @@ class SweepOpener(Callback):
 
 def register() -> None:
     OmegaConf.register_new_resolver("path", lambda path: str(absolute(path)), replace=True)
+    register_sweeper()
     for group in set(ROLES.values()):
         ConfigStore.instance().store(SAME, {}, group)
     for path in EXPERIMENTS.glob("*.yaml"):

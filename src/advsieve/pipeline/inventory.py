@@ -21,6 +21,7 @@ KINDS = {
     "controls": "harmlessly changed images",
     "detectors": "fitted detectors",
     "scores": "detectors' scores",
+    "illustrations": "the report's gallery and entropies",
 }
 
 

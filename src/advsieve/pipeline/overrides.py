@@ -1,9 +1,8 @@
 """Hydra's overrides as users type them."""
 
-import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -16,6 +15,12 @@ ROLES = {"fit_attack": "attack", "fit_model": "model", "source_model": "model"}
 SAME = "same"
 """The empty choice that leaves a role to the job's own attack or model. Hydra cannot sweep over null."""
 TEXT_KEY = re.compile(r"\+*(workdir|data_root|export|study|dataset\.path|\w*model\.checkpoint)")
+LOCAL_FILE = re.compile(r"(paths|checkpoints)\.[^=]*")
+INNER_KEY = re.compile(r"(\w*attack|detector|\w*model)\.[\w.]+")
+
+
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 def hydra_form(argument: str) -> str:
@@ -25,7 +30,23 @@ def hydra_form(argument: str) -> str:
         return f"{ROLES[key]}@{key}={','.join(SAME if each == 'null' else each for each in value.split(','))}"
     require(key != "workdir" or value not in ("", "null"), "workdir needs the name of a folder.")
     if value and TEXT_KEY.fullmatch(key) and not is_read_as_typed(argument):
-        return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+        return f"{key}={quoted(value)}"
+    if equals and LOCAL_FILE.fullmatch(key):
+        require(
+            key.count(".") == (1 if key.startswith("paths") else 2) and value,
+            f"Cannot read `{argument}`. Write paths.DATASET=DIR or checkpoints.DATASET.MODEL=FILE.",
+        )
+        return f"++hydra.sweeper.{key}={quoted(value)}"
+    return argument
+
+
+def left_to_jobs(argument: str) -> str:
+    """Hydra tries a single value on the default choices, which may lack a setting that a study's have."""
+    key, equals, value = argument.partition("=")
+    if equals and INNER_KEY.fullmatch(key):
+        with suppress(HydraException):
+            if not OverridesParser.create().parse_override(argument).is_sweep_override():
+                return f"{key}=choice({value})"
     return argument
 
 
@@ -36,7 +57,14 @@ def hydra_arguments(arguments: Sequence[str]) -> list[str]:
     require(
         not is_sweep or not {"--cfg", "-c"} & set(others), "--cfg shows one job: leave out -m, and any lists."
     )
-    return ["-m"] * is_sweep + others
+    keys = [user_key(each.partition("=")[0]) for each in arguments]
+    is_study = "experiment" in keys
+    require(is_study or "scale" not in keys, "scale sizes a study. Choose one with experiment=NAME.")
+    require(
+        is_sweep or is_study or not any(map(LOCAL_FILE.fullmatch, keys)),
+        "paths and checkpoints are for sweeps. Give one job dataset.path=DIR or model.checkpoint=FILE.",
+    )
+    return ["-m"] * is_sweep + [left_to_jobs(each) if is_sweep and is_study else each for each in others]
 
 
 def is_read_as_typed(argument: str) -> bool:
@@ -52,17 +80,12 @@ def user_key(key: str) -> str:
     return key.lstrip("+~").rpartition("@")[2]
 
 
-@dataclass(frozen=True)
-class SweepJob:
-    overrides: list[str]
-    varied: dict[str, str]
-
-
-def sweep_jobs(overrides: Sequence[str], loader: ConfigLoader) -> list[SweepJob]:
-    """Return the jobs in the order in which Hydra numbers them."""
+def listed_values(overrides: Sequence[str], loader: ConfigLoader) -> dict[str, list[str]]:
+    """Return each key's values as Hydra reads them, with a role under its own name."""
     values: dict[str, list[str]] = {}
     for override in OverridesParser.create(loader).parse_overrides(list(overrides)):
         key = override.get_key_element()
+        key = user_key(key) if user_key(key) in ROLES else key
         if override.is_sweep_override():
             values[key] = (
                 list(map(str, override.sweep_string_iterator())) if override.is_discrete_sweep() else []
@@ -73,11 +96,4 @@ def sweep_jobs(overrides: Sequence[str], loader: ConfigLoader) -> list[SweepJob]
             values[key],
             f"{override.input_line} is not a list of values. Give them with commas, or as range(start,stop).",
         )
-    chosen = (dict(zip(values, choice, strict=True)) for choice in itertools.product(*values.values()))
-    return [
-        SweepJob(
-            [f"{key}={value}" for key, value in job.items()],
-            {user_key(key): value for key, value in job.items() if len(values[key]) > 1},
-        )
-        for job in chosen
-    ]
+    return values

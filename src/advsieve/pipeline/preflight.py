@@ -6,8 +6,8 @@ from hydra.core.config_loader import ConfigLoader
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from advsieve.errors import InputError
-from advsieve.pipeline.overrides import SweepJob
 from advsieve.pipeline.runner import plan_job
+from advsieve.pipeline.studies import SweepJob
 from advsieve.reporting.terminal import warn
 
 
@@ -28,13 +28,15 @@ def fault_of(config: DictConfig, job: SweepJob, number: int, loader: ConfigLoade
 
 def check_jobs(config: DictConfig, jobs: Sequence[SweepJob], loader: ConfigLoader) -> None:
     """Try each value once, not every combination. Warn of what fails, and refuse a sweep if all does."""
-    tried: set[tuple[str, str]] = set()
+    tried: set[object] = set()
     faults: dict[str, None] = {}
     any_sound = False
     for number, job in enumerate(jobs):
-        if any_sound and tried >= set(job.varied.items()):
+        # A setting is tried with each choice that it belongs to: not every attack has an eps.
+        values = {(key, value, job.varied.get(key.partition(".")[0])) for key, value in job.varied.items()}
+        if any_sound and tried >= values:
             continue
-        tried |= set(job.varied.items())
+        tried |= values
         if fault := fault_of(config, job, number, loader):
             faults[fault] = None
         else:

@@ -1,20 +1,26 @@
 """Handing a job's findings to the user: its files, its MLflow run, and its bundle."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from advsieve.evaluation.curves import sweep
+from advsieve.pipeline.cache import Cache
+from advsieve.pipeline.describing import report_files
 from advsieve.pipeline.entries import write_atomically
 from advsieve.pipeline.job import Findings
 from advsieve.pipeline.plan import Plan
 from advsieve.pipeline.result import conditions
 from advsieve.pipeline.sweep_state import RESULT
+from advsieve.rank import Rank
 from advsieve.reporting import job_record
+from advsieve.reporting.report.artifacts import FPR_SWEEP, SCORES
 from advsieve.reporting.store import Run
 from advsieve.reporting.tables import csv_bytes
+from advsieve.workdir import Workdir
 
 
 def resolved_config(plan: Plan) -> dict[str, Any]:
@@ -32,11 +38,16 @@ def publish(plan: Plan, findings: Findings, result: dict[str, Any], folder: Path
     part = findings.part
     rates = sweep(findings.calibration, part.clean, part.adversarial)
     images = findings.clean.column("images"), findings.attacked.column("images")
-    files = job_record.job_figures(result, part, *images) | {
+    # Illustrations are light work, so they need no ranks.
+    rank = Rank(shows_progress=False)
+    cache = Cache(Workdir(plan.settings.workdir), lambda stage, draft: stage.run(draft, rank))
+    files = report_files(plan, findings, result, cache)
+    result["job"]["computed"] = dict(cache.computed + Counter(result["job"]["computed"]))
+    files |= job_record.job_figures(result, part, *images) | {
         "config.yaml": yaml.safe_dump(resolved_config(plan), sort_keys=False, allow_unicode=True).encode(),
         "versions.json": job_record.versions(),
-        "fpr_sweep.csv": csv_bytes(rates),
-        "scores.csv": job_record.score_table(result[f"{plan.settings.report_on}_indices"], part),
+        FPR_SWEEP: csv_bytes(rates),
+        SCORES: job_record.score_table(result[f"{plan.settings.report_on}_indices"], part),
         RESULT: json.dumps(result, indent=1, allow_nan=False).encode(),
     }
     run.log(

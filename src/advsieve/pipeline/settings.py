@@ -27,6 +27,7 @@ NUMERIC_SECTIONS = ("attack", "fit_attack", "detector", "fpr", "shares")
 
 Node = dict[str, Any]
 UserPath = Annotated[Path, AfterValidator(absolute)]
+Scale = Literal["small", "paper"]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -89,6 +90,8 @@ class Settings(Schema):
     samples: Samples
     calibrate_on: Literal["unseen", "train"]
     report_on: Literal["evaluation", "validation"]
+    record_entropy: bool
+    scale: Scale
     study: Annotated[str, Field(min_length=1, max_length=250)]
     workdir: UserPath
     data_root: UserPath

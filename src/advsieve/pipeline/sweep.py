@@ -1,6 +1,7 @@
 """The two ends of a multirun: its parent run in MLflow, and its summary."""
 
 import os
+from collections import Counter
 from pathlib import Path
 
 import torch
@@ -12,10 +13,10 @@ from advsieve.errors import JobError, require
 from advsieve.pipeline import cluster
 from advsieve.pipeline.entries import write_atomically
 from advsieve.pipeline.machine import gpu_count, rank_count
-from advsieve.pipeline.overrides import sweep_jobs
 from advsieve.pipeline.preflight import check_jobs
 from advsieve.pipeline.settings import TrainerSettings
 from advsieve.pipeline.stopping import until_command_ends
+from advsieve.pipeline.studies import sweep_jobs
 from advsieve.pipeline.sweep_state import SweepState
 from advsieve.reporting.store import Run, Store
 from advsieve.reporting.summary import is_failure, pool_seeds, print_summary, summary_csv, summary_map
@@ -36,10 +37,8 @@ def jobs_at_once(config: DictConfig, jobs: int) -> int:
 
 
 def start(config: DictConfig) -> None:
-    params = config.hydra.sweeper.get("params") or {}
-    overrides = [*(f"{key}={value}" for key, value in params.items()), *config.hydra.overrides.task]
     loader = GlobalHydra.instance().config_loader()
-    planned = sweep_jobs(overrides, loader)
+    planned = sweep_jobs(config, loader)
     jobs = [job.varied for job in planned]
     for key in ("workdir", "study"):
         require(key not in jobs[0], f"A sweep has one {key}. Run one command for each.")
@@ -51,6 +50,9 @@ def start(config: DictConfig) -> None:
     runs_here = not launcher._target_.endswith("SlurmLauncher")
     if runs_here:  # Slurm's nodes may have files that this machine lacks.
         check_jobs(config, planned, loader)
+    else:
+        for job in planned:
+            loader.load_sweep_config(config, job.overrides)
     if launcher._target_.endswith("LocalLauncher"):
         # Left alone, submitit hides all GPUs from its local jobs, and kills them after an hour.
         launcher.gpus_per_node = launcher.gpus_per_node or torch.cuda.device_count() or None
@@ -64,10 +66,10 @@ def start(config: DictConfig) -> None:
     store, varied = Store(workdir), list(jobs[0])
     name = f"sweep over {', '.join(varied)}" if varied else "sweep"
     run = until_command_ends.enter_context(store.run(str(config.study), name))
-    run.log({"overrides": " ".join(overrides), "jobs": len(jobs)})
+    run.log({"overrides": " ".join(config.hydra.overrides.task), "jobs": len(jobs)})
     threads = torch.get_num_threads() if runs_here else None
     workers_parent = os.getpid() if "n_jobs" in launcher and at_once > 1 else None
-    state = SweepState(run.id, jobs, threads, at_once, workers_parent)
+    state = SweepState(run.id, jobs, [job.overrides for job in planned], threads, at_once, workers_parent)
     state.write(folder)
     say(f"Running {len(jobs)} jobs" + (f", {at_once} at a time." if at_once > 1 else "."))
     until_command_ends.push(lambda kind, error, traceback: finish(state, folder, store, run, error))
@@ -89,8 +91,12 @@ def finish(state: SweepState, folder: Path, store: Store, run: Run, error: BaseE
     failed = [number for number in range(len(state.jobs)) if is_failure(outcomes.get(number))]
     run.log(series={"jobs_finished": {0: len(results)}, "jobs_failed": {0: len(failed)}})
     say(f"Summary: {folder / 'summary.csv'}\n{dashboard_hint(store.workdir)}")
+    reasons = Counter(outcome["error"] for outcome in outcomes.values() if outcome.get("not_run"))
+    for reason, count in reasons.items():
+        warn(f"{count} of {len(state.jobs)} jobs were not run: {reason}")
     for number in failed:
         cause = outcomes[number]["error"].splitlines()[-1] if number in outcomes else "It has left no result."
         warn(f"[{number + 1}/{len(state.jobs)}] {state.name(number)} failed: {cause}")
     if failed and not error:
         raise JobError(f"{len(failed)} of {len(state.jobs)} jobs failed.")
+    require(results or error, "No job could be run.")

@@ -21,6 +21,7 @@ class SweepState:
 
     run_id: str
     jobs: list[dict[str, str]]
+    overrides: list[list[str]]
     threads: int | None
     at_once: int
     workers_parent: int | None
@@ -34,7 +35,7 @@ class SweepState:
         return cls(**json.loads((folder / SWEEP).read_bytes()))
 
     def name(self, number: int) -> str:
-        return " ".join(f"{key}={value}" for key, value in self.jobs[number].items())
+        return " ".join(f"{key}={value}" for key, value in self.jobs[number].items() if value)
 
     def outcomes(self, folder: Path) -> dict[int, dict[str, Any]]:
         """Return the results and failures of this sweep's jobs. A reused folder may hold those of others."""

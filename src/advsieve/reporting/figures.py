@@ -11,7 +11,6 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont
 from matplotlib.patches import StepPatch
-from matplotlib.ticker import FixedLocator, NullLocator
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
@@ -20,9 +19,7 @@ from advsieve.evaluation.calibration import Scores
 from advsieve.evaluation.curves import roc
 from advsieve.evaluation.measurement import ScoredPart
 from advsieve.pixels import as_float, as_uint8
-
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-CLEAN, ADVERSARIAL, NEUTRAL = "#0072B2", "#D55E00", "#666666"
+from advsieve.reporting.drawing import ADVERSARIAL, CLEAN, NEUTRAL, draw_heat_map, roc_axes
 
 
 def encode(image: Image.Image) -> bytes:
@@ -65,14 +62,7 @@ def chart(title: str, across: str, upward: str) -> tuple[Figure, Axes]:
 
 def roc_figure(title: str, part: ScoredPart, threshold: float) -> bytes:
     figure, axes = chart(title, "false-positive rate", "detection rate")
-    lowest = min(0.01, 10 ** np.floor(-np.log10(len(part.clean))))
-    decades = [rate for rate in (1e-5, 1e-4, 0.001, 0.01, 0.1, 1) if rate >= lowest]
-    axes.set(xscale="log", xlim=(lowest, 1), ylim=(-0.02, 1.02))
-    axes.set_xticks(decades, [f"{rate * 100:g}%" for rate in decades])
-    axes.set_yticks([0, 0.25, 0.5, 0.75, 1], ["0%", "25%", "50%", "75%", "100%"])
-    axes.xaxis.set_minor_locator(NullLocator())
-    chance = np.geomspace(lowest, 1)
-    axes.plot(chance, chance, ":", color=NEUTRAL, label="chance")
+    lowest = roc_axes(axes, len(part.clean))
     if len(part.adversarial):
         false_positives, detections = roc(part.clean, part.adversarial)
         axes.plot(np.maximum(false_positives, lowest), detections, color=ADVERSARIAL, label="every threshold")
@@ -131,18 +121,7 @@ def examples_figure(title: str, clean: Tensor, adversarial: Tensor, captions: Se
 def heat_map(
     title: str, values: Scores, rows: Sequence[str], columns: Sequence[str], names: Sequence[str]
 ) -> bytes:
-    """`names` are those of the settings along the rows and along the columns. NaN is unmeasured."""
     figure = Figure((4 + 0.7 * len(columns), 1.8 + 0.4 * len(rows)), dpi=110, layout="constrained")
-    axes = figure.add_subplot()
-    axes.imshow(values, cmap="cividis", vmin=0, vmax=1, aspect="auto")
     figure.suptitle(title, size=9, parse_math=False)
-    for axis, labels, name in ((axes.yaxis, rows, names[0]), (axes.xaxis, columns, names[1])):
-        axis.set_major_locator(FixedLocator(range(len(labels))))
-        axis.set_ticklabels(labels, parse_math=False)
-        axis.set_label_text(name, parse_math=False)
-    if max(map(len, columns)) > 8:
-        axes.tick_params("x", labelrotation=30, labelrotation_mode="xtick")
-    for (row, column), value in np.ndenumerate(values):
-        text = "none" if np.isnan(value) else f"{value:.1%}"
-        axes.text(column, row, text, ha="center", va="center", color="white" if value < 0.55 else "black")
+    draw_heat_map(figure.add_subplot(), values, rows, columns, names)
     return png(figure)

@@ -17,10 +17,10 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
-from advsieve.errors import JobError, explain, first_line, require
+from advsieve.errors import JobError, NotRunError, explain, first_line, require
 from advsieve.workdir import Workdir
 
-LEASE_TAG = "advsieve.lease"
+LEASE_TAG, NOT_RUN_TAG = "advsieve.lease", "advsieve.not_run"
 ARTIFACT_COLUMNS = {"experiments": "artifact_location", "runs": "artifact_uri"}
 # Without this the dashboard opens a study on its page for language models.
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
@@ -135,6 +135,8 @@ class Store:
                 with suppress(Exception):  # On a full disk this fails too, and must not hide the cause.
                     if isinstance(error, Exception):
                         self.client.set_tag(run.id, "error", explain(error)[-5000:])
+                    if isinstance(error, NotRunError):
+                        self.client.set_tag(run.id, NOT_RUN_TAG, "true")
                     self.client.set_terminated(run.id, "FAILED" if isinstance(error, Exception) else "KILLED")
                     self.workdir.settle(lease)
                 raise

@@ -33,6 +33,7 @@ LAYOUTS = [
 ]
 OF_THE_ATTACK = ("dataset", "model", "source_model", "attack", "eps", "pixels")
 CONDITIONS = (*OF_THE_ATTACK, "detector", "fit_attack", "fit_model", "fpr", "report_on")
+TIMINGS = ("fit_seconds", "scoring_seconds_an_image")
 LARGEST_MAP = 60
 
 Result = Mapping[str, Any]
@@ -40,7 +41,7 @@ Result = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Group:
-    """The jobs that differ in their seed alone. `not_run` counts those whose detector lacked data."""
+    """The jobs that differ in their seed alone. `not_run` counts those that lacked data or weights."""
 
     settings: dict[str, str]
     results: list[Result]
@@ -56,6 +57,10 @@ class Group:
 
     def spread(self, name: str) -> float | None:
         return statistics.stdev(self.values(name)) if len(self.values(name)) > 1 else None
+
+    def seconds(self, name: str) -> float | None:
+        timed = [result["timings"][name] for result in self.results if result["timings"][name] is not None]
+        return statistics.fmean(timed) if timed else None
 
     def single(self, name: str, part: str) -> Any:
         """Return a bound or count of a lone job. Seeds share their images, so theirs cannot be pooled."""
@@ -121,9 +126,11 @@ def over_attacks(groups: Sequence[Group]) -> list[list[str]]:
     """Return the mean and the worst detection rate for each choice of the settings besides the attack."""
     cases: dict[tuple[str, ...], list[tuple[float | None, str]]] = {}
     for group in groups:
+        if group.results and group.results[0]["conditions"].get("attack_knew_detector"):
+            continue  # An adaptive attack is judged by its evasion rate.
         attack = {key: value for key, value in group.settings.items() if key.partition(".")[0] == "attack"}
-        rest = tuple(f"{key}={value}" for key, value in group.settings.items() if key not in attack)
-        cases.setdefault(rest, []).append((group.mean("detection_rate"), " ".join(attack.values())))
+        rest = tuple(f"{key}={value}" for key, value in group.settings.items() if value and key not in attack)
+        cases.setdefault(rest, []).append((group.mean("detection_rate"), " ".join(attack.values()).strip()))
     rows = []
     for rest, found in cases.items():
         measured = [(rate, name) for rate, name in found if rate is not None]
@@ -158,7 +165,7 @@ def print_summary(groups: Sequence[Group]) -> None:
         say("* Detection is not above chance.")
     if worst_cases := over_attacks(groups):
         header = ["settings", "attacks measured", "mean", "worst", "worst attack"]
-        print_table("Detection rate over the attacks", header, worst_cases, 1)
+        print_table("Detection rate over the attacks that did not know the detector", header, worst_cases, 1)
 
 
 def summary_csv(groups: Sequence[Group]) -> bytes:
@@ -174,6 +181,8 @@ def summary_csv(groups: Sequence[Group]) -> bytes:
         columns[f"{name}_std"] = [group.spread(name) for group in groups]
         for part in ("low", "high", "count", "total"):
             columns[f"{name}_{part}"] = [group.single(name, part) for group in groups]
+    for name in TIMINGS:
+        columns[name] = [group.seconds(name) for group in groups]
     return csv_bytes(columns)
 
 
@@ -181,7 +190,8 @@ def summary_map(groups: Sequence[Group]) -> bytes | None:
     """Return a heat map with the last varied setting across, if two or more vary and it stays readable."""
     *down, across = list(groups[0].settings) or [""]
     places = [
-        (", ".join(group.settings[key] for key in down), group.settings.get(across, "")) for group in groups
+        (", ".join(filter(None, map(group.settings.get, down))), group.settings.get(across, ""))
+        for group in groups
     ]
     rows, columns = (list(dict.fromkeys(labels)) for labels in zip(*places, strict=True))
     if not down or max(len(rows), len(columns)) > LARGEST_MAP:

@@ -11,7 +11,7 @@ from advsieve.blueprint import Blueprint
 from advsieve.data.dataset import Dataset, Split
 from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages
-from advsieve.errors import require
+from advsieve.errors import NotRunError
 from advsieve.pipeline.cache import Cache
 from advsieve.pipeline.entries import Draft, checksum
 from advsieve.pipeline.shards import Layout, Producer, ShardedStage
@@ -52,10 +52,12 @@ def find_source(cache: Cache, blueprint: Blueprint, split: Split, preprocessing:
     dataset: Dataset = blueprint.build()
     paths = dataset.files(split)
     remedy = {
-        "test": "Give dataset.path=DIR, where DIR holds test.npz, or a folder of images for each class.",
+        "test": f"Give dataset.path=DIR (in a study, paths.{dataset.name}=DIR), where DIR holds test.npz, "
+        "or a folder of images for each class.",
         "train": "Add train.npz or a folder named train, or give trained weights as model.checkpoint.",
     }
-    require(paths, f"{dataset.folder} has no {split} images of {dataset.name}. {remedy[split]}")
+    if not paths:
+        raise NotRunError(f"{dataset.folder} has no {split} images of {dataset.name}. {remedy[split]}")
     names = "\0".join(str(path).removeprefix(str(dataset.folder)) for path in paths)
     digest = checksum(names.encode(errors="surrogateescape"))
     return Source(blueprint, split, fingerprint(cache, paths), digest, preprocessing)

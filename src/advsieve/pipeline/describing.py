@@ -1,0 +1,126 @@
+"""What a job stores for `advsieve report`: the settings that tell it apart, and its illustrations."""
+
+import json
+from dataclasses import asdict
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from advsieve.blueprint import Blueprint, resolve
+from advsieve.detectors import Detector
+from advsieve.evaluation.curves import detection_at
+from advsieve.evaluation.rates import mean_of
+from advsieve.pipeline.cache import Cache
+from advsieve.pipeline.job import Findings
+from advsieve.pipeline.model_choice import ModelChoice
+from advsieve.pipeline.plan import Plan
+from advsieve.pipeline.shards import Column, Table
+from advsieve.pipeline.stage import key_of
+from advsieve.pipeline.stages.files import fingerprint
+from advsieve.pipeline.stages.illustrations import (
+    FORMS_OF_EBD,
+    NOTES,
+    Entropies,
+    GalleryStrip,
+    ValueCounts,
+)
+from advsieve.pipeline.stages.images import LOCATION
+from advsieve.reporting.job_record import flatten
+from advsieve.reporting.report.artifacts import FORMAT, GALLERY, RECORD, ROC_RATES, setting_text
+
+# The job hands these to what it builds, so they say nothing of their own.
+HANDED_DOWN = ("seed", "pixels", "channels", "size", "classes")
+# Other settings repeat these.
+DERIVED = ("seed", "eps", "fit_eps", "bit_depth")
+SHORT = 8
+
+
+def own_settings(blueprint: Blueprint, leave: tuple[str, ...] = HANDED_DOWN) -> dict[str, Any]:
+    settings = {name: value for name, value in blueprint.settings.items() if name not in leave}
+    return {"class": blueprint.target} | settings
+
+
+def model_settings(model: ModelChoice, cache: Cache) -> dict[str, Any]:
+    settings = own_settings(model.design.network) | {"mean": model.design.mean, "std": model.design.std}
+    if model.settings.checkpoint:
+        return settings | {"weights": fingerprint(cache, [model.settings.checkpoint]).content[:SHORT]}
+    if model.pretrained:
+        return settings | {"weights": model.pretrained}
+    return settings | {"weights": "trained"} | model.settings.model_dump(include={"training", "augmentation"})
+
+
+def job_settings(plan: Plan, findings: Findings, result: dict[str, Any], cache: Cache) -> dict[str, str]:
+    """Return all that decides the result but the seed. Data and weights go by content, not by place."""
+    reported = plan.settings.report_on
+    samples = {"calibration": result["samples"]["calibration"], "evaluation": result["samples"][reported]}
+    sections: dict[str, Any] = {
+        "dataset": own_settings(plan.dataset, LOCATION)
+        | {"content": findings.division.unseen.files.content[:SHORT]},
+        "shares": dict(plan.settings.shares),
+        "samples": samples,
+        "attack": own_settings(plan.attack.blueprint),
+        "detector": own_settings(plan.detector.blueprint),
+    }
+    if plan.detector.needs.fitting or plan.attack.needs_fit:
+        samples["fit"] = result["samples"]["fit"] + result["samples"]["validation"]
+    if plan.detector.files:
+        sections["detector"]["files"] = fingerprint(cache, plan.detector.files).content[:SHORT]
+    if plan.fit_attack:
+        sections["fit_attack"] = own_settings(plan.fit_attack.blueprint)
+    for role in ("model", "source_model", "fit_model"):
+        if model := getattr(plan, role):
+            sections[role] = model_settings(model, cache)
+    settings = {name: value for name, value in result["conditions"].items() if name not in DERIVED}
+    settings = {name: value for name, value in settings.items() if value is not None} | flatten(sections)
+    return {
+        name: setting_text(PurePath(value).name if str(value).startswith(("/", "~")) else value)
+        for name, value in settings.items()
+    }
+
+
+def mean_entropies(findings: Findings, clean: Column, attacked: Column, cache: Cache) -> dict[str, Any]:
+    means = {}
+    for name, images, rows in (
+        ("clean", clean, slice(None)),
+        ("adversarial", attacked, findings.part.outcomes.success),
+    ):
+        table = Table(cache.ensure(Entropies(findings.detector, images)), images.layout)
+        for state, values in table.read("before", "after").items():
+            means[f"{name}_entropy_{state}"] = asdict(mean_of(values[rows]))
+    return means
+
+
+def report_files(plan: Plan, findings: Findings, result: dict[str, Any], cache: Cache) -> dict[str, bytes]:
+    part, floating, files = findings.part, plan.settings.pixels == "float", {}
+    clean, attacked = (
+        table.column("images", floating=floating) for table in (findings.clean, findings.attacked)
+    )
+    numbers = {"threshold": result["threshold"]} | result["attack_sizes"] | result["timings"]
+    record: dict[str, Any] = {
+        "format": FORMAT,
+        "seed": plan.settings.seed,
+        "settings": job_settings(plan, findings, result, cache),
+        "figures": result["rates"] | {name: {"value": value} for name, value in numbers.items()},
+    }
+    kind: Any = resolve(plan.detector.blueprint.target)
+    with_entropy = plan.settings.record_entropy and isinstance(kind, type) and issubclass(kind, FORMS_OF_EBD)
+    if with_entropy:
+        record["figures"] |= mean_entropies(findings, clean, attacked, cache)
+    if part.outcomes.success.any():
+        row = int(np.argmax(part.outcomes.success))  # The first that worked: it is not picked for its score.
+        has_view = getattr(kind, "view", None) is not Detector.view
+        strip = cache.ensure(GalleryStrip(findings.detector if has_view else None, clean, attacked, row))
+        files[GALLERY] = strip.path(GALLERY).read_bytes()
+        record["roc"] = detection_at(ROC_RATES, part.clean, part.adversarial).round(5).tolist()
+        record["example"] = strip.read_json(NOTES) | {
+            "images": key_of(attacked)[:SHORT],
+            "label": int(part.outcomes.label[row]),
+            "predicted": int(part.outcomes.predicted[row]),
+            "flagged": [bool(scores[row] > result["threshold"]) for scores in (part.clean, part.attacked)],
+        }
+        if with_entropy:
+            record["values"] = cache.ensure(ValueCounts(findings.detector, clean, attacked, row)).read_json(
+                NOTES
+            )
+    return files | {RECORD: json.dumps(record, allow_nan=False).encode()}

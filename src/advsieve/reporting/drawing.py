@@ -1,0 +1,47 @@
+"""What a job's figures and the report's have in common."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FixedLocator, NullLocator
+
+from advsieve.evaluation.calibration import Scores
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Their yellow is too pale for a line.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+CLEAN, ADVERSARIAL, NEUTRAL = *PALETTE[:2], "#666666"
+
+
+def rate_axis(axes: Axes) -> None:
+    axes.set_yticks([0, 0.25, 0.5, 0.75, 1], ["0%", "25%", "50%", "75%", "100%"])
+    axes.set_ylim(-0.02, 1.02)
+
+
+def roc_axes(axes: Axes, clean_images: int) -> float:
+    """Set up a logarithmic false-positive axis with the line of chance, and return where it starts."""
+    lowest = float(min(0.01, 10 ** np.floor(-np.log10(clean_images))))
+    decades = [rate for rate in (1e-5, 1e-4, 0.001, 0.01, 0.1, 1) if rate >= lowest]
+    axes.set(xscale="log", xlim=(lowest, 1))
+    axes.set_xticks(decades, [f"{rate * 100:g}%" for rate in decades])
+    axes.xaxis.set_minor_locator(NullLocator())
+    rate_axis(axes)
+    chance = np.geomspace(lowest, 1)
+    axes.plot(chance, chance, ":", color=NEUTRAL, label="chance")
+    return lowest
+
+
+def draw_heat_map(
+    axes: Axes, values: Scores, rows: Sequence[str], columns: Sequence[str], names: Sequence[str]
+) -> None:
+    """`names` are those of the settings along the rows and along the columns. NaN is unmeasured."""
+    axes.imshow(values, cmap="cividis", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    for axis, labels, name in ((axes.yaxis, rows, names[0]), (axes.xaxis, columns, names[1])):
+        axis.set_major_locator(FixedLocator(range(len(labels))))
+        axis.set_ticklabels(labels, parse_math=False)
+        axis.set_label_text(name, parse_math=False)
+    if max(map(len, columns)) > 8:
+        axes.tick_params("x", labelrotation=30, labelrotation_mode="xtick")
+    for (row, column), value in np.ndenumerate(values):
+        text = "none" if np.isnan(value) else f"{value:.1%}"
+        axes.text(column, row, text, ha="center", va="center", color="white" if value < 0.55 else "black")
