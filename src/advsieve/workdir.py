@@ -17,6 +17,15 @@ def absolute(place: object) -> Path:
     return Path(os.path.expanduser(str(place))).absolute()  # noqa: PTH111
 
 
+def write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f"{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 @dataclass(frozen=True)
 class Workdir:
     """All locks are the operating system's, so they end with their process, however that ends."""

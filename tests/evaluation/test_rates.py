@@ -8,8 +8,7 @@ from sklearn import metrics
 from advsieve.errors import InputError
 from advsieve.evaluation.calibration import calibrate, images_needed
 from advsieve.evaluation.curves import auroc, roc, sweep
-from advsieve.evaluation.measurement import is_above_chance
-from advsieve.evaluation.rates import UNMEASURABLE, Threshold, balanced_accuracy, proportion
+from advsieve.evaluation.rates import UNMEASURABLE, Threshold, balanced_accuracy, is_above_chance, proportion
 
 tied_scores = st.lists(st.integers(0, 12), min_size=2, max_size=40).map(
     lambda values: np.array(values, float)

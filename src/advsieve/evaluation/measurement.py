@@ -64,10 +64,3 @@ def attack_sizes(outcomes: Outcomes) -> dict[str, float | None]:
         for name in ("confidence", "l0", "l2", "linf")
         for statistic in (np.mean, np.median)
     }
-
-
-def is_above_chance(detection: Rate, false_positives: Rate) -> bool | None:
-    """Say whether attacks are flagged more often than clean images, beyond both intervals."""
-    if detection.low is None or false_positives.high is None:
-        return None
-    return detection.low > false_positives.high

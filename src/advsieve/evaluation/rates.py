@@ -120,3 +120,10 @@ def balanced_accuracy(clean: Scores, adversarial: Scores, boundary: float) -> Ra
     )
     value = (passed / len(clean) + caught / len(adversarial)) / 2
     return bounded(value, lows, highs, passed + caught, len(clean) + len(adversarial))
+
+
+def is_above_chance(detection: Rate, false_positives: Rate) -> bool | None:
+    """Say whether attacks are flagged more often than clean images, beyond both intervals."""
+    if detection.low is None or false_positives.high is None:
+        return None
+    return detection.low > false_positives.high

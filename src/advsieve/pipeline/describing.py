@@ -59,15 +59,21 @@ def job_settings(plan: Plan, findings: Findings, result: dict[str, Any], cache: 
         | {"content": findings.division.unseen.files.content[:SHORT]},
         "shares": dict(plan.settings.shares),
         "samples": samples,
-        "attack": own_settings(plan.attack.blueprint),
         "detector": own_settings(plan.detector.blueprint),
     }
-    if plan.detector.needs.fitting or plan.attack.needs_fit:
-        samples["fit"] = result["samples"]["fit"] + result["samples"]["validation"]
+    fit_images = {"fit_images": result["samples"]["fit"] + result["samples"]["validation"]}
+    for role, attack in (("attack", plan.attack), ("fit_attack", plan.fit_attack)):
+        if attack:
+            sections[role] = own_settings(attack.blueprint) | (fit_images if attack.needs_fit else {})
+    if plan.detector.needs.fitting:
+        sections["detector"] |= fit_images
+    if plan.detector.needs.changes_target:
+        sections["detector"]["changes_target"] = True
     if plan.detector.files:
         sections["detector"]["files"] = fingerprint(cache, plan.detector.files).content[:SHORT]
     if plan.fit_attack:
-        sections["fit_attack"] = own_settings(plan.fit_attack.blueprint)
+        differs = sections["fit_attack_differs"] = sections["fit_attack"] != sections["attack"]
+        sections["fitted_elsewhere"] = differs or plan.fit_model != plan.model
     for role in ("model", "source_model", "fit_model"):
         if model := getattr(plan, role):
             sections[role] = model_settings(model, cache)

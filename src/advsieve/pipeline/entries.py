@@ -3,12 +3,13 @@
 import hashlib
 import json
 import re
-import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+from advsieve.workdir import write_atomically
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -42,15 +43,6 @@ def is_intact(path: Path) -> bool:
         return matches_name(path, signature(path))
     except FileNotFoundError:
         return False
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f"{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def own_files(folder: Path) -> list[Path]:

@@ -10,7 +10,6 @@ import yaml
 from advsieve.evaluation.curves import sweep
 from advsieve.pipeline.cache import Cache
 from advsieve.pipeline.describing import report_files
-from advsieve.pipeline.entries import write_atomically
 from advsieve.pipeline.job import Findings
 from advsieve.pipeline.plan import Plan
 from advsieve.pipeline.result import conditions
@@ -20,7 +19,7 @@ from advsieve.reporting import job_record
 from advsieve.reporting.report.artifacts import FPR_SWEEP, SCORES
 from advsieve.reporting.store import Run
 from advsieve.reporting.tables import csv_bytes
-from advsieve.workdir import Workdir
+from advsieve.workdir import Workdir, write_atomically
 
 
 def resolved_config(plan: Plan) -> dict[str, Any]:

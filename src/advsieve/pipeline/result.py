@@ -4,7 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from advsieve.evaluation.calibration import calibrate
-from advsieve.evaluation.measurement import all_rates, attack_sizes, is_above_chance
+from advsieve.evaluation.measurement import all_rates, attack_sizes
+from advsieve.evaluation.rates import is_above_chance
 from advsieve.pipeline.job import Findings
 from advsieve.pipeline.plan import Plan
 

@@ -95,6 +95,17 @@ def check_one_owner(jobs: Sequence[Job], given: Grid) -> None:
         )
 
 
+def trained_alike(job: Job) -> Job:
+    """A study's models are all trained as `model` is, or one name would stand for two sets of weights."""
+    return {
+        role + key.removeprefix("model"): value
+        for role in MODELS
+        for key, value in job.items()
+        if job.get(role, SAME) not in (SAME, "null")
+        and key.startswith(("model.training.", "model.augmentation."))
+    }
+
+
 def local_files(job: Job, sweeper: SweeperSettings, usual: Mapping[str, str]) -> Job:
     """Return the overrides that point a job to the user's copy of its data set and of its models."""
     dataset = job.get("dataset", usual["dataset"])
@@ -123,7 +134,7 @@ def sweep_jobs(config: DictConfig, loader: ConfigLoader) -> list[SweepJob]:
     require(len(given.get("scale", ())) < 2, "A sweep has one scale. Run one command for each.")
     if sweeper.grids or sweeper.params:
         study = read_study(config, sweeper, given, loader)
-        jobs = study.jobs(given)
+        jobs = [trained_alike(job) | job for job in study.jobs(given)]
         check_one_owner(jobs, given)
         named = study.axes.union(given, *study.grids)
     else:

@@ -11,7 +11,6 @@ from omegaconf import DictConfig
 from advsieve.blueprint import validate
 from advsieve.errors import JobError, require
 from advsieve.pipeline import cluster
-from advsieve.pipeline.entries import write_atomically
 from advsieve.pipeline.machine import gpu_count, rank_count
 from advsieve.pipeline.preflight import check_jobs
 from advsieve.pipeline.settings import TrainerSettings
@@ -21,7 +20,7 @@ from advsieve.pipeline.sweep_state import SweepState
 from advsieve.reporting.store import Run, Store
 from advsieve.reporting.summary import is_failure, pool_seeds, print_summary, summary_csv, summary_map
 from advsieve.reporting.terminal import dashboard_hint, say, warn
-from advsieve.workdir import Workdir
+from advsieve.workdir import Workdir, write_atomically
 
 
 def jobs_at_once(config: DictConfig, jobs: int) -> int:

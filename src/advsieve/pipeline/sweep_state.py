@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from advsieve.pipeline.entries import write_atomically
+from advsieve.workdir import write_atomically
 
 SWEEP, FAILURE, RESULT = "sweep.json", "failure.json", "result.json"
 

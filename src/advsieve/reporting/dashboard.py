@@ -8,8 +8,8 @@ import sys
 import time
 from contextlib import suppress
 
-from advsieve.errors import InputError, JobError, require
-from advsieve.reporting.store import DATABASE, Store, own_server
+from advsieve.errors import InputError, JobError
+from advsieve.reporting.store import Store, own_server, require_runs
 from advsieve.reporting.terminal import say
 from advsieve.workdir import Workdir
 
@@ -32,10 +32,7 @@ def serve(workdir: Workdir, port: int) -> None:
     if (own_server() or "").startswith(("http:", "https:")):
         say("Your runs are on the server that MLFLOW_TRACKING_URI names. Open that address in a browser.")
         return
-    require(
-        own_server() or (workdir.mlflow / DATABASE).exists(),
-        f"There are no runs in {workdir.path}. Run `advsieve run` first, or name the folder with --workdir.",
-    )
+    require_runs(workdir)
     try:
         socket.create_server((HOST, port)).close()
     except (OSError, OverflowError) as error:

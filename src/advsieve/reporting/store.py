@@ -35,6 +35,13 @@ def own_server() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
 
 
+def require_runs(workdir: Workdir) -> None:
+    require(
+        own_server() or (workdir.mlflow / DATABASE).exists(),
+        f"There are no runs in {workdir.path}. Run `advsieve run` first, or name the folder with --workdir.",
+    )
+
+
 @contextmanager
 def store_errors() -> Iterator[None]:
     try:

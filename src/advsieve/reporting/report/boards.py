@@ -1,0 +1,109 @@
+"""A board holds the rows of one study under one protocol: detectors down, attacks across."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from advsieve.reporting.report.naming import Names, natural, protocol_titles
+from advsieve.reporting.report.rows import FIT, PROTOCOL, Row, group_by
+
+DETECTION, EVASION, SIZE = "detection_rate", "evasion_rate", "samples.evaluation"
+
+
+@dataclass
+class Line:
+    """One detector. `cells` are by attack, and hold only attacks that did not know it."""
+
+    name: str
+    cells: dict[str, Row]
+    adaptive: list[Row] = field(default_factory=list)
+
+    @property
+    def rows(self) -> list[Row]:
+        return list(self.cells.values()) or self.adaptive
+
+    @property
+    def rates(self) -> dict[str, float]:
+        rates = {attack: row[DETECTION].value for attack, row in self.cells.items()}
+        return {attack: rate for attack, rate in rates.items() if rate is not None}
+
+    @property
+    def worst_attack(self) -> str | None:
+        return min(self.rates, key=self.rates.__getitem__, default=None)
+
+    @property
+    def mean(self) -> float | None:
+        return statistics.fmean(self.rates.values()) if self.rates else None
+
+    def standing(self) -> tuple[float, ...]:
+        """A detector that met fewer attacks has had fewer chances to fail, so it ranks below."""
+        return -len(self.cells), -min(self.rates.values(), default=-1), -(self.mean or 0)
+
+
+def highest(rows: Sequence[Row], name: str) -> Row | None:
+    measured = [row for row in rows if row[name].value is not None]
+    return max(measured, key=lambda row: row[name].value or 0, default=None)
+
+
+def detector_lines(rows: Sequence[Row], names: Names) -> list[Line]:
+    """Return one detector's lines: fitted on each attack that it meets, and fitted on one for all."""
+    plain = [row for row in rows if not row.is_adaptive]
+    fixed = {row.identity(*FIT): names.detector(row) for row in plain if row.is_fitted_elsewhere}
+    lines = {
+        fit: Line(name, {names.attack(row): row for row in plain if row.identity(*FIT) == fit})
+        for fit, name in fixed.items()
+    }
+    own = Line(
+        names.of(rows[0], "detector"), {names.attack(r): r for r in plain if not r.is_fitted_elsewhere}
+    )
+    own_fits = {row.identity(*FIT) for row in own.cells.values()}
+    for row in (row for row in rows if row.is_adaptive):
+        fit = row.identity(*FIT)
+        if fit in lines:
+            lines[fit].adaptive.append(row)
+        if fit in own_fits or fit not in lines:
+            own.adaptive.append(row)
+    adds_nothing = own_fits <= set(lines) and all(row.identity(*FIT) in lines for row in own.adaptive)
+    return [*([] if adds_nothing else [own]), *lines.values()]
+
+
+class Board:
+    def __init__(self, title: str, rows: Sequence[Row]) -> None:
+        self.title, self.rows, self.names = title, rows, Names(rows)
+        self.plain = [row for row in rows if not row.is_adaptive]
+        self.adaptive = [row for row in rows if row.is_adaptive]
+        self.attacks = attack_order(self.plain, self.names)
+        by_detector = group_by(rows, lambda row: row.identity("detector")).values()
+        lines = [line for same in by_detector for line in detector_lines(same, self.names)]
+        self.lines = sorted(lines, key=lambda line: natural(line.name))
+        self.ranked = sorted(self.lines, key=Line.standing)
+
+    @property
+    def sizes(self) -> str:
+        row = (self.plain or self.adaptive)[0]
+        settings, seeds = row.settings, sorted({row.seeds for row in self.rows})
+        count = f"{seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else seeds[0]
+        return (
+            f"{int(settings[SIZE]):,} {settings['report_on']} images, a threshold from "
+            f"{int(settings['samples.calibration']):,} other clean images, "
+            f"{count} seed{'s' * (seeds != [1])}."
+        )
+
+
+def attack_order(rows: Sequence[Row], names: Names) -> list[str]:
+    """Return the attacks in the order in which they were run, each with its budgets rising."""
+    by_name = group_by(rows, lambda row: row.settings["attack"]).values()
+    return [name for same in by_name for name in sorted(set(map(names.attack, same)), key=natural)]
+
+
+def make_boards(rows: Sequence[Row]) -> list[Board]:
+    """An adaptive attack is costly, so one that took fewer of the same images stays with the rest."""
+    groups = group_by((row for row in rows if not row.is_adaptive), lambda row: row.identity(*PROTOCOL))
+    by_size = sorted(groups.items(), key=lambda group: int(group[1][0].settings[SIZE]))
+    largest = {same[0].identity(*PROTOCOL, without=[SIZE]): protocol for protocol, same in by_size}
+    for row in (row for row in rows if row.is_adaptive):
+        own = row.identity(*PROTOCOL)
+        home = own if own in groups else largest.get(row.identity(*PROTOCOL, without=[SIZE]), own)
+        groups.setdefault(home, []).append(row)
+    titles = protocol_titles([same[0] for same in groups.values()])
+    return [Board(title, same) for title, same in zip(titles, groups.values(), strict=True)]

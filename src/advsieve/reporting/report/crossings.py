@@ -1,0 +1,130 @@
+"""What spans several boards: float beside 8-bit pixels, and transfer across attacks and models."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from advsieve.reporting.report.boards import SIZE, attack_order
+from advsieve.reporting.report.leaderboard import AT_CHANCE, detection_cell
+from advsieve.reporting.report.naming import Names, natural, protocol_titles
+from advsieve.reporting.report.rows import PROTOCOL, Row, group_by, is_same
+from advsieve.reporting.report.table import Table, cell
+
+BUDGET = ("attack.eps", "effective_eps", "fit_attack.eps")
+
+
+def spans(rows: Sequence[Row], without: Sequence[str]) -> Iterator[tuple[str, list[Row]]]:
+    """Group the attacks that did not know the detector by their protocol, less the keys in `without`."""
+    plain = (row for row in rows if not row.is_adaptive)
+    groups = list(group_by(plain, lambda row: row.identity(*PROTOCOL, without=without)).values())
+    return zip(protocol_titles([same[0] for same in groups], without), groups, strict=True)
+
+
+def pixel_tables(rows: Sequence[Row]) -> Iterator[Table]:
+    for title, span in spans(rows, ["pixels"]):
+        names, lines = Names(span), []
+        floats = [row for row in span if row.settings["pixels"] == "float"]
+        twins = group_by(floats, lambda row: row.identity(without=["pixels", *BUDGET]))
+        order = attack_order(span, names)
+        for row in sorted(
+            span, key=lambda row: (natural(names.detector(row)), order.index(names.attack(row)))
+        ):
+            candidates = twins.get(row.identity(without=["pixels", *BUDGET]), [])
+            if row.settings["pixels"] == "float" or not candidates:
+                continue
+            same, matched = (with_budget(candidates, row, key) for key in BUDGET[:2])
+            figures = [cell(same, "attack_success_rate"), detection_cell(same), detection_cell(matched)]
+            figures += [cell(row, "attack_success_rate"), detection_cell(row)]
+            lines.append([names.detector(row), names.attack(row), *figures])
+        header = [
+            "detector",
+            "attack",
+            "success, float",
+            "detected, float",
+            "detected, float at matched budget",
+        ]
+        note = f"A matched budget is the whole grey levels that the 8-bit attack can use. {AT_CHANCE}"
+        if lines:
+            header += ["success, 8-bit", "detected, 8-bit"]
+            yield Table("Float beside 8-bit pixels", title, header, lines, note, 2)
+
+
+def with_budget(candidates: Sequence[Row], row: Row, key: str) -> Row | None:
+    """Return the candidate that agrees with `row` in `key`, and in the budget of any other fit attack."""
+    keys = [key, *["fit_attack.eps"] * row.is_set("fit_attack_differs")]
+    agreeing = (
+        other
+        for other in candidates
+        if all(is_same(other.settings.get(each, ""), row.settings.get(each, "")) for each in keys)
+    )
+    return next(agreeing, None)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    facet: str
+    cells: dict[tuple[str, str], Row]
+
+    def labels(self, axis: int) -> list[str]:
+        return sorted({place[axis] for place in self.cells}, key=natural)
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """Detection rates by two settings, whose names are `axes`, with a matrix for each value of the others."""
+
+    title: str
+    scope: str
+    axes: tuple[str, str]
+    matrices: list[Matrix]
+
+    def tables(self) -> Iterator[Table]:
+        for matrix in self.matrices:
+            rows = [
+                [down, *(detection_cell(matrix.cells.get((down, across))) for across in matrix.labels(1))]
+                for down in matrix.labels(0)
+            ]
+            note = f"Columns are the {self.axes[1]}. {AT_CHANCE}"
+            yield Table(
+                self.title, f"{self.scope}, {matrix.facet}", [self.axes[0], *matrix.labels(1)], rows, note
+            )
+
+
+def crosses(row: Row) -> bool:
+    return row.is_fitted_elsewhere or row.settings["source_model"] != row.settings["model"]
+
+
+def matrices(rows: Sequence[Row], place: Sequence[Callable[[Row], str]]) -> list[Matrix]:
+    """`place` gives a row's facet, and its labels down and across. A diagonal alone shows no transfer."""
+    facet, down, across = place
+    by_size = sorted(rows, key=lambda row: int(row.settings[SIZE]))  # The larger of two samples is shown.
+    found = [
+        Matrix(name, {(down(row), across(row)): row for row in same})
+        for name, same in sorted(group_by(by_size, facet).items(), key=lambda item: natural(item[0]))
+    ]
+    return [each for each in found if len(each.cells) > 1 and any(map(crosses, each.cells.values()))]
+
+
+def transfers(rows: Sequence[Row]) -> Iterator[Transfer]:
+    for title, span in spans(rows, ["model", SIZE]):
+        names = Names(span)
+        model, fit_model, source, attack, fit_attack = (
+            partial(names.of, family=family)
+            for family in ("model", "fit_model", "source_model", "attack", "fit_attack")
+        )
+        for detector, same in group_by(span, partial(names.of, family="detector")).items():
+            fitted = [
+                r
+                for r in same
+                if "fit_attack" in r.settings and r.settings["source_model"] == r.settings["model"]
+            ]
+            on_own_model = [row for row in fitted if row.settings["fit_model"] == row.settings["model"]]
+            on_own_attack = [row for row in fitted if not row.is_set("fit_attack_differs")]
+            on_own = [row for row in same if not row.is_fitted_elsewhere]
+            for kind, axes, chosen, place in (
+                ("attacks", ("fitted on", "attack met"), on_own_model, (model, fit_attack, names.attack)),
+                ("models", ("fitted against", "model attacked"), on_own_attack, (attack, fit_model, model)),
+                ("source models", ("crafted on", "model attacked"), on_own, (attack, source, model)),
+            ):
+                if found := matrices(chosen, place):
+                    yield Transfer(f"Detection rate across {kind}", f"{title}, {detector}", axes, found)

@@ -1,0 +1,145 @@
+"""Figures of rates: ROC curves, ablations, budgets and heat maps."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from advsieve.reporting.drawing import NEUTRAL, draw_heat_map, rate_axis, roc_axes
+from advsieve.reporting.report.artifacts import ROC_RATES, setting_number
+from advsieve.reporting.report.boards import DETECTION, EVASION, SIZE, Board
+from advsieve.reporting.report.charts import Chart, Style, styles
+from advsieve.reporting.report.crossings import BUDGET, Matrix, Transfer
+from advsieve.reporting.report.naming import Names, natural
+from advsieve.reporting.report.rows import Row, family_of, group_by
+
+Series = Mapping[str, Sequence[Row]]
+BARS = "Bars are 95% intervals."
+FEWEST_BUDGETS = 3
+
+
+def draw_roc(curves: Mapping[str, Row], legend: Mapping[str, Style], axes: Axes) -> None:
+    images = int(next(iter(curves.values())).settings[SIZE])
+    roc_axes(axes, images)
+    axes.set(xlabel="false-positive rate", ylabel="detection rate")
+    resolved = 1 / images - 1e-12 <= ROC_RATES  # No lower rate can be told from none.
+    for place, (name, row) in enumerate(curves.items()):
+        mean = np.mean([job.record["roc"] for job in row.jobs if "roc" in job.record], 0)
+        marked = (3 * place % 16, 16)
+        axes.plot(
+            ROC_RATES[resolved], mean[resolved], drawstyle="steps-post", markevery=marked, **legend[name]
+        )
+
+
+def roc_charts(board: Board) -> Iterator[Chart]:
+    """A panel for each attack, unless there are only a few detectors to compare."""
+    cells = [
+        (attack, line.name, row)
+        for attack in board.attacks
+        for line in board.lines
+        if (row := line.cells.get(attack)) and row[DETECTION].value is not None
+    ]
+    if len(board.lines) <= 3 and len(board.lines) < len(board.attacks):
+        cells = [(detector, attack, row) for attack, detector, row in cells]
+    legend = styles(name for _, name, _ in cells)
+    panels = [
+        (title, partial(draw_roc, {name: row for _, name, row in same}, legend))
+        for title, same in group_by(cells, lambda cell: cell[0]).items()
+    ]
+    if panels:
+        chance = {"chance": {"color": NEUTRAL, "linestyle": ":"}}
+        note = "Every threshold, on the reported images. Seeds are averaged at each false-positive rate."
+        yield Chart("ROC curves", board.title, panels, legend | chance, note)
+
+
+def draw_rates(series: Series, key: str, name: str, legend: Mapping[str, Style], axes: Axes) -> None:
+    """Draw the figure `name` against the setting `key`. Only values that are numbers are joined."""
+    values = sorted({row.settings[key] for rows in series.values() for row in rows}, key=natural)
+    numbers = [number for value in values if (number := setting_number(value)) is not None]
+    is_numeric = len(numbers) == len(values)
+    if key in BUDGET:
+        numbers = [255 * number for number in numbers]
+    places = dict(zip(values, numbers if is_numeric else map(float, range(len(values))), strict=True))
+    gap = min(np.diff(sorted(places.values())), default=1)
+    for rank, (label, rows) in enumerate(series.items()):
+        shift = 0.25 * gap * (rank - (len(series) - 1) / 2) / len(series)  # Bars would hide each other.
+        points = [
+            (places[row.settings[key]] + shift, row[name]) for row in rows if row[name].value is not None
+        ]
+        x, y, low, high = np.array(sorted((at, e.value, e.low, e.high) for at, e in points)).reshape(-1, 4).T
+        axes.vlines(x, low, high, legend[label]["color"], linewidth=0.8)
+        axes.plot(x, y, clip_on=False, **legend[label] | ({} if is_numeric else {"linestyle": "none"}))
+    axes.set_xticks(list(places.values()), [f"{at:.3g}" for at in numbers] if key in BUDGET else values)
+    if sum(map(len, values)) > 24 and not is_numeric:
+        axes.tick_params("x", labelrotation=20, labelrotation_mode="xtick")
+    axes.margins(x=0.08 if is_numeric else 0.2)
+    axes.set(
+        xlabel="eps, in grey levels" if key in BUDGET else key.partition(".")[2],
+        ylabel=name.replace("_", " "),
+    )
+    rate_axis(axes)
+
+
+def series_along(rows: Sequence[Row], keys: Sequence[str], fewest: int) -> Series:
+    """Return the groups of rows that differ in `keys` alone, named by what tells the groups apart."""
+
+    def rest(row: Row) -> object:
+        # Where the fit attack is not the attack itself, it is part of the detector, whatever the budget.
+        return row.identity(without=[SIZE, *keys]), row.is_fitted_elsewhere and row.identity("fit_attack")
+
+    groups = group_by((row for row in rows if row.settings.get(keys[0], "null") != "null"), rest).values()
+    curves = [same for same in groups if len({row.settings[keys[0]] for row in same}) >= fewest]
+    firsts = [
+        Row(same[0].study, {k: v for k, v in same[0].settings.items() if k != keys[0]}, {}) for same in curves
+    ]
+    names = Names(firsts)
+    parts = [(names.detector(row), names.attack(row, with_eps=keys[0] not in BUDGET)) for row in firsts]
+    has_one_detector = len({detector for detector, _ in parts}) == 1 and keys[0] not in BUDGET
+    labels = [attack if has_one_detector else f"{detector}: {attack}" for detector, attack in parts]
+    return dict(zip(labels, curves, strict=True))
+
+
+def ablation_charts(board: Board) -> Iterator[Chart]:
+    for detector, rows in group_by(board.plain, lambda row: row.settings["detector"]).items():
+        keys = dict.fromkeys(key for row in rows for key in row.settings if family_of(key) == "detector")
+        varied = [key for key in keys if len({row.settings.get(key) for row in rows}) > 1]
+        found = {key: series for key in varied if (series := series_along(rows, [key], 2))}
+        legend = styles(label for series in found.values() for label in series)
+        panels = [("", partial(draw_rates, series, key, DETECTION, legend)) for key, series in found.items()]
+        if panels:
+            note = f"One setting changes in each panel. {BARS}"
+            yield Chart(f"Ablation of {detector}", board.title, panels, legend, note)
+
+
+def budget_charts(board: Board) -> Iterator[Chart]:
+    keys = ["effective_eps", *BUDGET]
+    for title, rows, names, fewest in (
+        ("Evasion by attacks that knew the detector", board.adaptive, (EVASION, "attack_success_rate"), 2),
+        (
+            "Detection against the attack's budget",
+            board.plain,
+            (DETECTION, "attack_success_rate"),
+            FEWEST_BUDGETS,
+        ),
+    ):
+        if series := series_along(rows, keys, fewest):
+            legend = styles(series)
+            panels = [("", partial(draw_rates, series, keys[0], name, legend)) for name in names]
+            yield Chart(title, board.title, panels, legend, BARS, size=(4.4, 3))
+
+
+def draw_matrix(matrix: Matrix, names: Sequence[str], axes: Axes) -> None:
+    rows, columns = matrix.labels(0), matrix.labels(1)
+    values = np.full((len(rows), len(columns)), np.nan)
+    for (down, across), row in matrix.cells.items():
+        values[rows.index(down), columns.index(across)] = row[DETECTION].value
+    draw_heat_map(axes, values, rows, columns, names)
+
+
+def heat_maps(transfer: Transfer) -> Chart:
+    panels = [(matrix.facet, partial(draw_matrix, matrix, transfer.axes)) for matrix in transfer.matrices]
+    rows, columns = (max(len(matrix.labels(axis)) for matrix in transfer.matrices) for axis in (0, 1))
+    size = 1.7 + 0.65 * columns, 1.4 + 0.4 * rows
+    note = "The tables beside this figure give the intervals."
+    return Chart(transfer.title, transfer.scope, panels, {}, note, size, max(1, int(11 / size[0])))

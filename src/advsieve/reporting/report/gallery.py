@@ -1,0 +1,102 @@
+"""One example of each attack: the image, the change, and what each detector sees of it."""
+
+import io
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+from PIL import Image
+
+from advsieve.errors import InputError, first_line
+from advsieve.reporting.report.artifacts import GALLERY
+from advsieve.reporting.report.boards import Board
+from advsieve.reporting.report.charts import Chart
+from advsieve.reporting.report.naming import natural
+from advsieve.reporting.report.rows import Job, Row, group_by
+
+MOST_EXAMPLES, MOST_VIEWS, MOST_WITH_CLEAN_VIEW = 10, 14, 3
+OWN_TILES = ("clean", "adversarial", "change,\nmagnified")
+CLEAN_VIEW, ADVERSARIAL_VIEW = 3, 4
+
+Column = tuple[str, int]
+"""A detector's name, and the place of a tile in its strip."""
+
+
+def tiles(job: Job) -> list[NDArray[np.uint8]]:
+    try:
+        strip = np.asarray(Image.open(io.BytesIO(job.read(GALLERY))).convert("RGB"))
+    except OSError as error:
+        raise InputError(
+            f"A run of {job.study} has lost its {GALLERY}: {first_line(error)} Run that study again."
+        ) from error
+    return np.split(strip, job.record["example"]["tiles"], axis=1)
+
+
+def heading(view: Column) -> str:
+    lines = textwrap.wrap(view[0].replace("=", "= "), 15)
+    return "\n".join([*lines, "on clean" if view[1] == CLEAN_VIEW else "on adversarial"]).replace("= ", "=")
+
+
+def draw_gallery(
+    examples: Sequence[tuple[str, Mapping[str, Job]]], views: Sequence[Column], axes: Axes
+) -> None:
+    labels = []
+    for row, (attack, jobs) in enumerate(examples):
+        strips = {name: tiles(job) for name, job in jobs.items()}
+        first = next(iter(jobs))
+        for column, (name, tile) in enumerate([*((first, tile) for tile in range(len(OWN_TILES))), *views]):
+            if tile >= len(strips.get(name, ())):
+                continue
+            box = (column - 0.47, column + 0.47, 1.15 * row + 0.47, 1.15 * row - 0.47)
+            axes.imshow(strips[name][tile], extent=box, interpolation="none")
+            example = jobs[name].record["example"]
+            captions = [
+                f"class {example['label']}",
+                f"class {example['predicted']}",
+                f"x {example['gain']:.3g}",
+            ]
+            captions += ["flagged" if flagged else "passed" for flagged in example["flagged"]]
+            axes.text(column, 1.15 * row + 0.49, captions[tile], ha="center", va="top", size=7)
+        labels.append(textwrap.fill(attack, 20))
+    header = [*OWN_TILES, *map(heading, views)]
+    axes.set_xticks(range(len(header)), header, size=8)
+    axes.set_yticks([1.15 * row for row in range(len(labels))], labels, size=8)
+    axes.set(xlim=(-0.5, len(header) - 0.5), ylim=(1.15 * len(labels) - 0.5, -0.5), frame_on=False)
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
+
+
+def gallery_charts(board: Board) -> Iterator[Chart]:
+    def attack_name(row: Row) -> str:
+        is_aimed = row.is_adaptive or row.is_set("detector.changes_target")
+        return board.names.attack(row) + f" against {board.names.of(row, 'detector')}" * is_aimed
+
+    def is_shown(row: Row) -> bool:
+        return "example" in row.jobs[0].record and not (
+            row.is_fitted_elsewhere and has_own_fit and not row.is_adaptive
+        )
+
+    has_own_fit = any(not row.is_fitted_elsewhere for row in board.rows)
+    rows = sorted(filter(is_shown, board.rows), key=lambda row: row.is_set("detector.changes_target"))
+    same_images = group_by(rows, lambda row: row.jobs[0].record["example"]["images"]).values()
+    examples = [
+        (attack_name(same[0]), {board.names.of(row, "detector"): row.jobs[0] for row in same})
+        for same in list(same_images)[:MOST_EXAMPLES]
+    ]
+    seeing = {
+        name
+        for _, jobs in examples
+        for name, job in jobs.items()
+        if job.record["example"]["tiles"] > CLEAN_VIEW
+    }
+    shown = [CLEAN_VIEW, ADVERSARIAL_VIEW] if len(seeing) <= MOST_WITH_CLEAN_VIEW else [ADVERSARIAL_VIEW]
+    views = [(name, tile) for name in sorted(seeing, key=natural)[:MOST_VIEWS] for tile in shown]
+    note = "The first image on which each attack worked. A detector's view is stretched to the full range."
+    if len(same_images) > MOST_EXAMPLES or len(seeing) > MOST_VIEWS:
+        note += " Not all attacks or detectors fit: narrow the report to see the others."
+    if examples:
+        lines = max((heading(view).count("\n") for view in views), default=1)
+        size = 1.5 + 0.95 * (len(OWN_TILES) + len(views)), 0.6 + 0.13 * lines + 1.1 * len(examples)
+        yield Chart("Gallery", board.title, [("", partial(draw_gallery, examples, views))], {}, note, size)

@@ -1,0 +1,97 @@
+"""Short names that still tell rows apart."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+
+from advsieve.reporting.report.artifacts import setting_number
+from advsieve.reporting.report.rows import PROTOCOL, Row, family_of, group_by
+
+PIXELS = {"uint8": "8-bit pixels", "float": "float pixels"}
+# With more differences than this, a name lists only those from the most common settings.
+LISTED_IN_FULL = 2
+
+
+def natural(text: str) -> tuple[object, ...]:
+    """Return a key that sorts the numbers within names by size: `window=9` before `window=15`."""
+    parts = re.split(r"(\d*\.?\d+(?:/[1-9]\d*)?)", text)
+    return tuple(setting_number(part) if place % 2 else part for place, part in enumerate(parts))
+
+
+class Names:
+    """Names each choice, followed by the settings in which it differs from its namesakes among `rows`."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = rows
+        self.unusual = cache(self.find_unusual)
+        self.of = cache(self.name)
+
+    def find_unusual(self, family: str) -> dict[str | None, dict[str, str | None]]:
+        """Return, for each choice, the keys that vary, each with a value that goes without saying."""
+        unusual = {}
+        for choice, rows in group_by(self.rows, lambda row: row.settings.get(family)).items():
+            variants = [dict(each) for each in dict.fromkeys(row.identity(family) for row in rows)]
+            keys = sorted({key for variant in variants for key in variant} - {f"{family}.eps"})
+            counts = {key: Counter(variant.get(key) for variant in variants) for key in keys}
+            varying = {key: count.most_common(1)[0][0] for key, count in counts.items() if len(count) > 1}
+            unusual[choice] = varying if len(varying) > LISTED_IN_FULL else dict.fromkeys(varying)
+        return unusual
+
+    def name(self, row: Row, family: str, with_eps: bool = True) -> str:
+        choice = row.settings.get(family)
+        eps = row.settings.get(f"{family}.eps", "null")
+        words = [choice or "", *[eps] * (with_eps and eps != "null")]
+        for key, usual in self.unusual(family)[choice].items():
+            if row.settings.get(key) != usual:
+                words.append(f"{key.partition('.')[2]}={row.settings.get(key, 'unset')}")
+        return " ".join(words)
+
+    def attack(self, row: Row, *, with_eps: bool = True) -> str:
+        is_transferred = row.settings["source_model"] != row.settings["model"]
+        return self.of(row, "attack", with_eps) + f" from {self.of(row, 'source_model')}" * is_transferred
+
+    def fit(self, row: Row) -> str:
+        """Return what the detector was fitted on, which is nothing for one that needs no attacks."""
+        if "fit_attack" not in row.settings:
+            return ""
+        is_other = row.settings["fit_model"] != row.settings["model"]
+        return self.of(row, "fit_attack") + f" against {self.of(row, 'fit_model')}" * is_other
+
+    def detector(self, row: Row) -> str:
+        return self.of(row, "detector") + f", fitted on {self.fit(row)}" * row.is_fitted_elsewhere
+
+
+def protocol_titles(groups: Sequence[Row], without: Sequence[str] = ()) -> list[str]:
+    """Return a title for each row's protocol, with whatever more it takes to tell them apart."""
+
+    def title(row: Row) -> str:
+        settings = row.settings
+        parts = {
+            "dataset": settings["dataset"],
+            "model": settings["model"],
+            "pixels": PIXELS[settings["pixels"]],
+            "fpr": f"{(setting_number(settings['fpr']) or 0) * 100:g}% false positives",
+            "calibrate_on": "threshold from the training split" * (settings["calibrate_on"] == "train"),
+            "report_on": "validation images" * (settings["report_on"] == "validation"),
+        }
+        return ", ".join(text for key, text in parts.items() if text and key not in without)
+
+    titles, namesakes = [], group_by(groups, title)
+    for row in groups:
+        others = namesakes[title(row)]
+        differing = [
+            f"{key}={value}"
+            for key, value in row.identity(*PROTOCOL, without=without)
+            if any(other.settings.get(key) != value for other in others)
+        ]
+        titles.append(", ".join([title(row), *differing]))
+    return titles
+
+
+def settings_text(row: Row, family: str) -> str:
+    return " ".join(
+        f"{key.partition('.')[2]}={value}"
+        for key, value in row.settings.items()
+        if family_of(key) == family and key not in (family, f"{family}.class")
+    )

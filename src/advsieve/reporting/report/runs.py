@@ -1,0 +1,126 @@
+"""Reading jobs from the MLflow store."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+from mlflow.exceptions import MlflowException
+
+from advsieve.errors import InputError, first_line, require
+from advsieve.reporting.report.artifacts import FORMAT, RECORD
+from advsieve.reporting.report.rows import Job, Selection, matches
+from advsieve.reporting.store import NOT_RUN_TAG, Store, require_runs, store_errors
+from advsieve.workdir import Workdir
+
+PAGE = 5000
+PLACES = ("workdir", "data_root", "export", "path", "checkpoint")
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A run that gave the report nothing."""
+
+    study: str
+    subject: str
+    outcome: str
+    reason: str
+
+
+@dataclass
+class Found:
+    jobs: list[Job] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+
+
+def read_artifact(store: Store, run: Any, name: str) -> bytes:
+    """Raise `OSError` if the run has no such file."""
+    place = urlparse(run.info.artifact_uri)
+    if place.scheme in ("", "file"):  # MLflow would look the run up again, and copy the file.
+        return Path(url2pathname(place.path), name).read_bytes()
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            return Path(store.client.download_artifacts(run.info.run_id, name, folder)).read_bytes()
+        except MlflowException as error:
+            raise OSError(first_line(error)) from error
+
+
+def search(store: Store, experiments: Sequence[str], query: str) -> Iterator[Any]:
+    token = None
+    while True:
+        try:
+            page = store.client.search_runs(
+                list(experiments), query, max_results=PAGE, order_by=["start_time"], page_token=token
+            )
+        except MlflowException as error:
+            if query and error.error_code == "INVALID_PARAMETER_VALUE":
+                example = '--filter "metrics.auroc > 0.9"'
+                raise InputError(
+                    f"MLflow cannot read the filter: {first_line(error)} Try {example}."
+                ) from error
+            raise
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def attempt(run: Any) -> object:
+    """Return what a run tried, wherever its files were, so that a success replaces an earlier failure."""
+    parameters = {key: value for key, value in run.data.params.items() if not key.endswith(PLACES)}
+    return run.info.experiment_id, frozenset(parameters.items()) or run.info.run_name
+
+
+def gap(study: str, run: Any) -> Gap:
+    tags, parameters = run.data.tags, run.data.params
+    subject = (
+        ", ".join(filter(None, map(parameters.get, ("dataset", "model", "detector")))) or run.info.run_name
+    )
+    if run.info.status == "FINISHED":
+        return Gap(study, subject, "unreadable", f"Its {RECORD} is missing or damaged. Run the job again.")
+    if "error" in tags:
+        reason = tags["error"].strip().rpartition("\n")[2]
+        return Gap(study, subject, "not run" if NOT_RUN_TAG in tags else "failed", reason)
+    return Gap(study, subject, "unfinished", "It is still running, or was stopped.")
+
+
+def read_job(store: Store, study: str, run: Any) -> Job | None:
+    if run.info.status != "FINISHED":
+        return None
+    read = partial(read_artifact, store, run)
+    try:
+        record = json.loads(read(RECORD))
+        return Job(study, record, read) if record["format"] == FORMAT else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def read_runs(workdir: Workdir, studies: Sequence[str], selection: Selection, query: str) -> Found:
+    """Return the jobs of `studies`, or of all, oldest first."""
+    require_runs(workdir)
+    store, found = Store(workdir), Found()
+    gaps: dict[object, Gap] = {}
+    done: set[object] = set()
+    with store_errors():
+        names = {each.experiment_id: each.name for each in store.client.search_experiments()}
+        known = sorted(set(names.values()) - {"Default"})
+        for study in studies:
+            require(study in names.values(), f"There is no study {study}. Choose from: {', '.join(known)}.")
+        for run in search(
+            store, [key for key, name in names.items() if name in studies or not studies], query
+        ):
+            if run.data.tags.get("mlflow.source.name") != "advsieve" or "jobs" in run.data.params:
+                continue  # Another program's run, or a sweep's parent.
+            study = names[run.info.experiment_id]
+            if job := read_job(store, study, run):
+                done |= {attempt(run), (run.info.experiment_id, run.info.run_name)}
+                if matches({**run.data.params, **job.settings}, selection):
+                    found.jobs.append(job)
+            elif matches(run.data.params, selection):
+                gaps[attempt(run)] = gap(study, run)
+    found.gaps = [each for key, each in gaps.items() if key not in done]
+    return found

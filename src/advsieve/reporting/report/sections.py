@@ -1,0 +1,91 @@
+"""What the report holds, and in which order."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from advsieve.errors import require
+from advsieve.reporting.report.boards import Board, make_boards
+from advsieve.reporting.report.charts import Chart
+from advsieve.reporting.report.crossings import pixel_tables, transfers
+from advsieve.reporting.report.curves import ablation_charts, budget_charts, heat_maps, roc_charts
+from advsieve.reporting.report.entropy import entropy_charts
+from advsieve.reporting.report.gallery import gallery_charts
+from advsieve.reporting.report.leaderboard import TABLES
+from advsieve.reporting.report.pairs import paired_tables
+from advsieve.reporting.report.rows import Row, group_by
+from advsieve.reporting.report.runs import Gap
+from advsieve.reporting.report.table import Table
+
+ALWAYS_OPEN = ("leaderboard", "detection", "adaptive", "attacks")
+CHARTS = (ablation_charts, budget_charts, roc_charts, entropy_charts, gallery_charts)
+
+
+@dataclass
+class Section:
+    """`details` are the tables that stay folded until the reader opens them."""
+
+    study: str
+    title: str
+    tables: list[Table] = field(default_factory=list)
+    charts: list[Chart] = field(default_factory=list)
+    details: list[Table] = field(default_factory=list)
+
+
+def board_section(study: str, board: Board, compared: Sequence[Sequence[str]]) -> Section:
+    section = Section(study, board.title, charts=[chart for make in CHARTS for chart in make(board)])
+    for kind, make in TABLES.items():
+        if table := make(board):
+            (section.tables if kind in ALWAYS_OPEN else section.details).append(table)
+    (section.tables if compared else section.details).extend(paired_tables(board, compared))
+    return section
+
+
+def crossing_section(study: str, rows: Sequence[Row]) -> Section:
+    found = list(transfers(rows))
+    details = [table for transfer in found for table in transfer.tables()]
+    return Section(study, "Side by side", list(pixel_tables(rows)), list(map(heat_maps, found)), details)
+
+
+def gap_section(study: str, gaps: Sequence[Gap]) -> Section:
+    rows = [[gap.subject, gap.outcome, gap.reason, str(count)] for gap, count in Counter(gaps).items()]
+    table = Table("Jobs without a result", study, ["of", "outcome", "reason", "jobs"], rows, labels=3)
+    return Section(study, "Not run or failed", [table] * bool(rows))
+
+
+def make_sections(
+    rows: Sequence[Row], gaps: Sequence[Gap], compared: Sequence[Sequence[str]]
+) -> list[Section]:
+    by_study, gaps_by_study = group_by(rows, lambda row: row.study), group_by(gaps, lambda gap: gap.study)
+    boards = {study: make_boards(same) for study, same in by_study.items()}
+    names = [{line.name for line in board.lines} for same in boards.values() for board in same]
+    known = "; ".join(sorted(set().union(*names)))
+    for pair in compared:
+        require(
+            any(each >= set(pair) for each in names),
+            f"No leaderboard has both {' and '.join(pair)}. Choose from: {known}.",
+        )
+    sections = []
+    for study in sorted({*by_study, *gaps_by_study}):
+        sections.append(crossing_section(study, by_study.get(study, [])))
+        sections += [board_section(study, board, compared) for board in boards.get(study, [])]
+        sections.append(gap_section(study, gaps_by_study.get(study, [])))
+    return [section for section in sections if section.tables or section.charts]
+
+
+def limit_charts(sections: Sequence[Section], panels: int) -> int:
+    """Keep charts of `panels` in all, each study's first of every kind first. Return how many go."""
+    seen: Counter[tuple[str, str]] = Counter()
+    turns = []
+    for section in sections:
+        for chart in section.charts:
+            seen[section.study, chart.title] += 1
+            turns.append((seen[section.study, chart.title], chart))
+    kept = set()
+    for _, chart in sorted(turns, key=lambda turn: turn[0]):
+        if chart.cost <= panels:
+            panels -= chart.cost
+            kept.add(id(chart))
+    for section in sections:
+        section.charts = [chart for chart in section.charts if id(chart) in kept]
+    return len(turns) - len(kept)
