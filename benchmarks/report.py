@@ -60,7 +60,7 @@ if __name__ == "__main__":
         data = ["dataset=cifar10", f"data_root={options.data_root}", f"model.checkpoint={options.checkpoint}"]
         run(temporary, *SWEEP, *data, "samples.evaluation=1000")
         copy_runs(temporary, options.runs)
-        choices = {"all runs": [], "one study": ["--study", "real"], "every figure": ["--all-figures"]}
+        choices = {"all runs": [], "one study": ["--study", "real"], "every figure": ["--full"]}
         rows = [[name, *measure(Path(temporary), *arguments)] for name, arguments in choices.items()]
     print_table(
         f"A store of {options.runs:,} runs", ["report on", "seconds", "CPU seconds", "figures", "MB"], rows

@@ -62,7 +62,7 @@ class Chart:
     @property
     def cost(self) -> int:
         """How long it takes to draw, in panels of the usual size."""
-        return len(self.panels) * max(1, round(math.prod(self.size) / 16))
+        return 1 + len(self.panels) * max(1, round(math.prod(self.size) / 16))
 
     def figure(self) -> Figure:
         columns = min(self.columns, len(self.panels))

@@ -69,7 +69,8 @@ def draw_rates(series: Series, key: str, name: str, legend: Mapping[str, Style],
         ]
         x, y, low, high = np.array(sorted((at, e.value, e.low, e.high) for at, e in points)).reshape(-1, 4).T
         axes.vlines(x, low, high, legend[label]["color"], linewidth=0.8)
-        axes.plot(x, y, clip_on=False, **legend[label] | ({} if is_numeric else {"linestyle": "none"}))
+        style: Style = legend[label] | ({} if is_numeric else {"linestyle": "none"})
+        axes.plot(x, y, clip_on=False, **style)
     axes.set_xticks(list(places.values()), [f"{at:.3g}" for at in numbers] if key in BUDGET else values)
     if sum(map(len, values)) > 24 and not is_numeric:
         axes.tick_params("x", labelrotation=20, labelrotation_mode="xtick")

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
+from advsieve.evaluation.calibration import Scores
 from advsieve.reporting.drawing import ADVERSARIAL, CLEAN, NEUTRAL
 from advsieve.reporting.report.artifacts import BINS_A_LEVEL, SCORES
 from advsieve.reporting.report.boards import Board
@@ -37,7 +38,7 @@ def draw_means(lines: Mapping[str, Cells], legend: Mapping[str, Style], axes: Ax
 
 def draw_scores(cells: Cells, axes: Axes) -> None:
     """A histogram for each kind of image, one under the other."""
-    scores = {}
+    scores: dict[str, Scores] = {}
     for attack, row in cells.items():
         clean, attacked, success = columns(row.jobs[0], SCORES, "clean_score", "attacked_score", "success")
         scores |= {"clean": clean.astype(float), attack: attacked.astype(float)[success == "True"]}

@@ -58,9 +58,8 @@ def paired_table(board: Board, one: Line, other: Line) -> Table | None:
 
 
 def paired_tables(board: Board, compared: Sequence[Sequence[str]]) -> Iterator[Table]:
-    """Compare each pair of detectors in `compared`, by their names on the board, or else its two leaders."""
+    """Compare each pair of detectors in `compared`, which go by their names on the board."""
     lines = {line.name: line for line in board.lines}
-    pairs = [[lines[name] for name in pair] for pair in compared if lines.keys() >= set(pair)]
-    for pair in pairs if compared else [board.ranked[:2]] * (len(lines) > 1):
-        if table := paired_table(board, *pair):
+    for one, other in compared:
+        if one in lines and other in lines and (table := paired_table(board, lines[one], lines[other])):
             yield table

@@ -53,7 +53,8 @@ class Job:
 
     @property
     def settings(self) -> Settings:
-        return self.record["settings"]  # type: ignore[no-any-return]
+        settings: Settings = self.record["settings"]
+        return settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,8 +110,8 @@ def pool(figures: Sequence[Mapping[str, Any]]) -> Estimate:
         return NO_ESTIMATE
 
     def mean(part: str) -> float | None:
-        parts = [figure.get(part) for figure in measured]
-        return None if None in parts else math.fsum(parts) / len(parts)  # type: ignore[arg-type]
+        parts: list[Any] = [figure.get(part) for figure in measured]
+        return None if None in parts else math.fsum(parts) / len(parts)
 
     spread = statistics.stdev(figure["value"] for figure in measured) if len(measured) > 1 else None
     return Estimate(

@@ -12,7 +12,7 @@ from advsieve.reporting.report.curves import ablation_charts, budget_charts, hea
 from advsieve.reporting.report.entropy import entropy_charts
 from advsieve.reporting.report.gallery import gallery_charts
 from advsieve.reporting.report.leaderboard import TABLES
-from advsieve.reporting.report.pairs import paired_tables
+from advsieve.reporting.report.pairs import paired_table, paired_tables
 from advsieve.reporting.report.rows import Row, group_by
 from advsieve.reporting.report.runs import Gap
 from advsieve.reporting.report.table import Table
@@ -30,14 +30,17 @@ class Section:
     tables: list[Table] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
     details: list[Table] = field(default_factory=list)
+    board: Board | None = None
 
 
 def board_section(study: str, board: Board, compared: Sequence[Sequence[str]]) -> Section:
-    section = Section(study, board.title, charts=[chart for make in CHARTS for chart in make(board)])
+    section = Section(
+        study, board.title, charts=[chart for make in CHARTS for chart in make(board)], board=board
+    )
     for kind, make in TABLES.items():
         if table := make(board):
             (section.tables if kind in ALWAYS_OPEN else section.details).append(table)
-    (section.tables if compared else section.details).extend(paired_tables(board, compared))
+    section.tables += paired_tables(board, compared)
     return section
 
 
@@ -73,7 +76,21 @@ def make_sections(
     return [section for section in sections if section.tables or section.charts]
 
 
-def limit_charts(sections: Sequence[Section], panels: int) -> int:
+def compare_leaders(sections: Sequence[Section], pairs: float) -> int:
+    """Compare each board's two leaders, for `pairs` of jobs in all. Return how many boards go without."""
+    left_out = 0
+    for section in sections:
+        if section.board and len(section.board.lines) > 1:
+            one, other = section.board.ranked[:2]
+            if (cost := sum(row.seeds for row in one.cells.values())) > pairs:
+                left_out += 1
+            elif table := paired_table(section.board, one, other):
+                pairs -= cost
+                section.details.insert(0, table)
+    return left_out
+
+
+def limit_charts(sections: Sequence[Section], panels: float) -> int:
     """Keep charts of `panels` in all, each study's first of every kind first. Return how many go."""
     seen: Counter[tuple[str, str]] = Counter()
     turns = []

@@ -1,6 +1,7 @@
 """From the store to the report's folder, or to the result files."""
 
 import argparse
+import math
 import re
 from collections.abc import Mapping
 from datetime import datetime
@@ -11,11 +12,11 @@ from advsieve.reporting.report.page import PAGE, report_files, slug
 from advsieve.reporting.report.result_files import result_csv
 from advsieve.reporting.report.rows import Row, group_by, pool_jobs, read_selection
 from advsieve.reporting.report.runs import Found, read_runs
-from advsieve.reporting.report.sections import limit_charts, make_sections
+from advsieve.reporting.report.sections import compare_leaders, limit_charts, make_sections
 from advsieve.reporting.terminal import say
 from advsieve.workdir import Workdir, absolute, write_atomically
 
-PANELS = 90
+PANELS, PAIRS = 130, 100
 """As many as leave a report on 1,000 runs under 20 s."""
 READING = (
     "Brackets hold 95% intervals, which include the threshold's own noise. With several seeds a figure is "
@@ -51,9 +52,15 @@ def write_page(folder: Path, found: Found, rows: list[Row], options: argparse.Na
     notes = [f"Jobs: {counted:,}. Repeats, counted once: {repeats:,}. Without a result: {gaps:,}."]
     if terms := " ".join([*options.settings, options.filter]).strip():
         notes.append(f"Only runs with {terms} are shown.")
-    if not options.all_figures and (left_out := limit_charts(sections, PANELS)):
+    panels, pairs = (math.inf, math.inf) if options.full else (PANELS, PAIRS)
+    charts, comparisons = (
+        limit_charts(sections, panels),
+        0 if options.compare else compare_leaders(sections, pairs),
+    )
+    if charts or comparisons:
         notes.append(
-            f"To keep it quick, {left_out} figures are left out. Narrow the report, or add --all-figures."
+            f"To keep it quick, {charts} figures and {comparisons} paired differences are left out. "
+            "Narrow the report, or add --full."
         )
     files = report_files(sections, [*notes, READING], options.figures)
     tables = {
