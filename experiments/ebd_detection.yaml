@@ -13,6 +13,7 @@ hydra:
       pixels: float
       bit_depth: 5,6,7
       fpr: 0.025
+      calibrate_on: unseen
     grids:
       - dataset: mnist,cifar10,imagenet
         attack: fgsm,bim,mim,deepfool_paper,cw_next,cw_least_likely

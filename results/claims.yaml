@@ -200,11 +200,11 @@
   options: scale=paper
 - study: ebd_detection
   claim: "Section 1: EBD detects over 99% on CIFAR-10"
-  select: dataset=cifar10 pixels=float bit_depth=7 calibrate_on=unseen fpr=0.025
+  select: dataset=cifar10 pixels=float eps=0.01,0.03,null bit_depth=7 calibrate_on=unseen fpr=0.025
   at_least: 0.99
 - study: ebd_detection
   claim: "Section 1: EBD detects over 98% on ImageNet"
-  select: dataset=imagenet pixels=float bit_depth=7 calibrate_on=unseen fpr=0.025
+  select: dataset=imagenet pixels=float eps=0.01,0.03,null bit_depth=7 calibrate_on=unseen fpr=0.025
   at_least: 0.98
   why: *other_model
 - study: ebd_detection
@@ -215,7 +215,7 @@
   why: &on_grid EBD responds to values between grey levels, and 8-bit images have none
 - study: ebd_detection
   claim: "4.3.2: nearly all of BIM, MIM, DeepFool and CW are detected at every depth"
-  select: dataset=cifar10,imagenet pixels=float attack=bim,mim,deepfool_paper,cw_next,cw_least_likely calibrate_on=unseen fpr=0.025
+  select: dataset=cifar10,imagenet pixels=float attack=bim,mim,deepfool_paper,cw_next,cw_least_likely eps=0.01,0.03,null calibrate_on=unseen fpr=0.025
   at_least: 0.98
   paper: nearly 100% (we ask 98%)
 - study: ebd_detection
@@ -224,7 +224,7 @@
   at_most: 0.5
 - study: ebd_detection
   claim: "4.3.2: on MNIST, 6 bits detect the other attacks best (6 bits less 5 or 7)"
-  select: dataset=mnist pixels=float attack=bim,mim,deepfool_paper,cw_next,cw_least_likely bit_depth=6 calibrate_on=unseen fpr=0.025
+  select: dataset=mnist pixels=float attack=bim,mim,deepfool_paper,cw_next,cw_least_likely eps=0.1,0.3,null bit_depth=6 calibrate_on=unseen fpr=0.025
   minus: bit_depth=5,7
   at_least: 0
   paper: best
@@ -288,19 +288,19 @@
   paper: 28 ms and 1.5 s against 0.4 ms
 
 - study: ebd_transforms
-  claim: "Section 5.1: bit-depth reduction detects more than non-local means (the difference)"
+  claim: "Section 5.1: bit-depth reduction detects no less than non-local means (the difference)"
   select: pixels=float detector=ebd
   minus: detector=ebd_non_local
   at_least: 0
   paper: lower detection
 - study: ebd_transforms
-  claim: "Section 5.1: bit-depth reduction detects more than pixel deflection (the difference)"
+  claim: "Section 5.1: bit-depth reduction detects no less than pixel deflection (the difference)"
   select: pixels=float detector=ebd
   minus: detector=ebd_deflection
   at_least: 0
   paper: lower detection
 - study: ebd_transforms
-  claim: "Section 5.1: bit-depth reduction detects more than median smoothing (the difference)"
+  claim: "Section 5.1: bit-depth reduction detects no less than median smoothing (the difference)"
   select: pixels=float detector=ebd
   minus: detector=ebd_median
   at_least: 0

@@ -69,10 +69,15 @@ def test_listed_values_narrow_a_study_and_settings_go_only_where_they_exist():
     assert values(jobs, "dataset", "samples.evaluation") == {("mnist", "1000"), ("cifar10", "500")}
 
 
+def test_a_value_of_one_grid_picks_out_that_grid():
+    jobs = listed("experiment=ebd_detection", "dataset=cifar10", "calibrate_on=train")
+    assert (len(jobs), values(jobs, "model", "attack")) == (6, {("resnet20", "fgsm")})
+
+
 def test_other_values_take_the_place_of_the_studys():
     jobs = listed("experiment=ebd_detection", "dataset=mnist_sample", "samples.evaluation=9")
     assert values(jobs, "dataset", "model", "samples.evaluation", "calibrate_on") == {
-        ("mnist_sample", None, "9", None)
+        ("mnist_sample", None, "9", "unseen")
     }
     jobs = listed("experiment=lhe_comparison", "detector.backbone=resnet34", "seed=0,1")
     assert len(jobs) == 2 * 4 * 4 * 2

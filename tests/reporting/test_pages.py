@@ -7,7 +7,7 @@ import yaml
 
 from advsieve.reporting.report import pages
 from advsieve.reporting.report.boards import make_boards
-from advsieve.reporting.report.claims import Claim, judge, read_claims
+from advsieve.reporting.report.claims import WITHIN, Claim, judge, read_claims
 from advsieve.reporting.report.leaderboard import TABLES
 from advsieve.reporting.report.result_files import read_results, result_csv
 from advsieve.reporting.report.rows import pool_jobs
@@ -39,12 +39,13 @@ def test_a_result_file_gives_the_same_tables_as_the_store(job, tmp_path):
     ("claim", "ours", "verdict"),
     [
         ({"at_least": 0.6}, "60.0% (55.0-65.0)", "reproduced"),
-        ({"at_least": 0.64}, "60.0% (55.0-65.0)", "reproduced within the interval"),
+        ({"at_least": 0.64}, "60.0% (55.0-65.0)", WITHIN),
         ({"at_least": 0.66, "why": "no"}, "60.0% (55.0-65.0)", "not reproduced: no"),
         ({"at_most": 0.7}, "90.0% (85.0-95.0)", "not reproduced: the cause is not known"),
         ({"about": 0.88, "within": 0.03, "select": "eps=0.03137255"}, "90.0% (85.0-95.0)", "reproduced"),
         ({"at_least": 0.1, "minus": "detector=sid"}, "20.0% (12.9-27.1)", "reproduced"),
         ({"at_least": 0, "minus": "attack=cw", "select": "attack=pgd"}, "30.0% (22.9-37.1)", "reproduced"),
+        ({"at_most": 0.7, "select": "detector=ebd eps=0.1,null"}, "60.0% (55.0-65.0)", "reproduced"),
         ({"at_least": 0, "select": "dataset=imagenet"}, "", "not run at this scale"),
         ({"at_least": 0, "select": "attack=weak"}, "", "not run at this scale"),
     ],

@@ -1,5 +1,6 @@
 """A study's grids, and the jobs that they come to once the command line has narrowed or changed them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -30,7 +31,9 @@ class Study:
     def axes(self) -> set[str]:
         """The keys that tell jobs apart, unlike those that only size them."""
         listed = (item for grid in [*self.grids, *self.when.values()] for item in grid.items())
-        return {*CHOICES, *(key for key, values in listed if len(values) > 1)}
+        by_grid = {(key, tuple(values)) for grid in self.grids for key, values in grid.items()}
+        differing = (key for key, count in Counter(key for key, _ in by_grid).items() if count > 1)
+        return {*CHOICES, *differing, *(key for key, values in listed if len(values) > 1)}
 
     def expand(self, grid: Grid, pending: Grid, job: Job) -> Iterator[Job]:
         if not pending:

@@ -17,7 +17,8 @@ from advsieve.reporting.report.table import markdown_lines, markdown_text, numbe
 
 CLAIMS = "claims.yaml"
 HEADER = ("Claim", "Paper", "Ours", "Images", "Measured on", "Verdict", "Command")
-REPRODUCED, WITHIN, NOT_REPRODUCED = "reproduced", "reproduced within the interval", "not reproduced"
+REPRODUCED, NOT_REPRODUCED = "reproduced", "not reproduced"
+WITHIN = "inconclusive: our figure falls short, its interval does not"
 NOT_RUN = "not run at this scale"
 
 

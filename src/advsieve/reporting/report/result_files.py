@@ -38,7 +38,7 @@ def part_text(row: Row, name: str, part: str) -> str:
         return UNMEASURED * (part == "value" and name in row.figures)
     if value is None or (part, value) in (("total", 0), ("seeds", row.seeds)):
         return ""
-    return f"{value:.6g}" if part == "value" or isinstance(value, int) else f"{value:.5g}"
+    return str(value) if isinstance(value, int) else f"{value:.6g}"
 
 
 def result_csv(rows: Sequence[Row]) -> bytes:

@@ -141,10 +141,13 @@ def read_selection(terms: Iterable[str]) -> dict[str, list[str]]:
     return selection
 
 
-def is_same(text: str | None, wanted: str) -> bool:
-    one, other = setting_number(text or ""), setting_number(wanted)
+def is_same(text: str, wanted: str) -> bool:
+    one, other = setting_number(text), setting_number(wanted)
     return text == wanted if one is None or other is None else math.isclose(one, other, rel_tol=1e-6)
 
 
 def matches(settings: Settings, selection: Selection) -> bool:
-    return all(any(is_same(settings.get(key), each) for each in values) for key, values in selection.items())
+    """`null` also finds the jobs that lack the setting, as DeepFool lacks an eps."""
+    return all(
+        any(is_same(settings.get(key, "null"), each) for each in values) for key, values in selection.items()
+    )
