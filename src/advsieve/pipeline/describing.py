@@ -45,9 +45,8 @@ def model_settings(model: ModelChoice, cache: Cache) -> dict[str, Any]:
     settings = own_settings(model.design.network) | {"mean": model.design.mean, "std": model.design.std}
     if model.settings.checkpoint:
         return settings | {"weights": fingerprint(cache, [model.settings.checkpoint]).content[:SHORT]}
-    if model.pretrained:
-        return settings | {"weights": model.pretrained}
-    return settings | {"weights": "trained"} | model.settings.model_dump(include={"training", "augmentation"})
+    training = model.settings.model_dump(include={"training", "augmentation"}) if model.needs_training else {}
+    return settings | {"weights": model.pretrained or "trained"} | training
 
 
 def job_settings(plan: Plan, findings: Findings, result: dict[str, Any], cache: Cache) -> dict[str, str]:
@@ -65,6 +64,8 @@ def job_settings(plan: Plan, findings: Findings, result: dict[str, Any], cache: 
     for role, attack in (("attack", plan.attack), ("fit_attack", plan.fit_attack)):
         if attack:
             sections[role] = own_settings(attack.blueprint) | (fit_images if attack.needs_fit else {})
+            if attack.external:  # Only the last part of a path is kept, and two folders may share that.
+                sections[role]["place"] = key_of(attack.blueprint)[:SHORT]
     if plan.detector.needs.fitting:
         sections["detector"] |= fit_images
     if plan.detector.needs.changes_target:
