@@ -97,6 +97,15 @@ def test_an_adaptive_attack_stands_beside_the_worst_case_and_not_in_it(job):
     )
 
 
+def test_an_adaptive_attack_that_does_worse_than_a_plain_one_is_called_weak(job):
+    board = board_of(
+        job(0.5, evasion=0.5), job(0.9, attack="adaptive", attack_knew_detector="true", evasion=0.1)
+    )
+    assert lines(TABLES["leaderboard"](board))["ebd"]["adaptive evasion, highest"].endswith(
+        "less than pgd achieves"
+    )
+
+
 def test_an_ablation_changes_one_setting_in_each_panel(job):
     usual = {"detector__window": "5", "detector__filter": "ideal", "detector__cutoff": "8"}
     changes = [("window", "5"), ("window", "15"), ("window", "9"), ("filter", "none"), ("cutoff", "4")]

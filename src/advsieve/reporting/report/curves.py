@@ -96,8 +96,11 @@ def series_along(rows: Sequence[Row], keys: Sequence[str], fewest: int) -> Serie
     ]
     names = Names(firsts)
     parts = [(names.detector(row), names.attack(row, with_eps=keys[0] not in BUDGET)) for row in firsts]
-    has_one_detector = len({detector for detector, _ in parts}) == 1 and keys[0] not in BUDGET
-    labels = [attack if has_one_detector else f"{detector}: {attack}" for detector, attack in parts]
+    # An ablation's usual detector, which alone takes all of the values, goes without saying.
+    longest = max(map(len, curves), default=0)
+    fullest = {detector for (detector, _), same in zip(parts, curves, strict=True) if len(same) == longest}
+    usual = fullest.pop() if len(fullest) == 1 and keys[0] not in BUDGET else None
+    labels = [attack if detector == usual else f"{detector}: {attack}" for detector, attack in parts]
     return dict(zip(labels, curves, strict=True))
 
 

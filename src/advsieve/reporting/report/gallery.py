@@ -1,6 +1,7 @@
 """One example of each attack: the image, the change, and what each detector sees of it."""
 
 import io
+import math
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -10,7 +11,6 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from PIL import Image
 
-from advsieve.errors import InputError, first_line
 from advsieve.reporting.report.artifacts import GALLERY
 from advsieve.reporting.report.boards import Board
 from advsieve.reporting.report.charts import Chart
@@ -18,6 +18,7 @@ from advsieve.reporting.report.naming import natural
 from advsieve.reporting.report.rows import Job, Row, group_by
 
 MOST_EXAMPLES, MOST_VIEWS, MOST_WITH_CLEAN_VIEW = 10, 14, 3
+LARGEST_TILE = 112
 OWN_TILES = ("clean", "adversarial", "change,\nmagnified")
 CLEAN_VIEW, ADVERSARIAL_VIEW = 3, 4
 
@@ -26,13 +27,11 @@ Column = tuple[str, int]
 
 
 def tiles(job: Job) -> list[NDArray[np.uint8]]:
-    try:
-        strip = np.asarray(Image.open(io.BytesIO(job.read(GALLERY))).convert("RGB"))
-    except OSError as error:
-        raise InputError(
-            f"A run of {job.study} has lost its {GALLERY}: {first_line(error)} Run that study again."
-        ) from error
-    return np.split(strip, job.record["example"]["tiles"], axis=1)
+    with job.opened(GALLERY) as content:
+        strip = np.asarray(Image.open(io.BytesIO(content)).convert("RGB"))
+    # Skipping pixels keeps the page small, and unlike smoothing it keeps the look of a perturbation.
+    step = math.ceil(len(strip) / LARGEST_TILE)
+    return [tile[::step, ::step] for tile in np.split(strip, job.record["example"]["tiles"], axis=1)]
 
 
 def heading(view: Column) -> str:

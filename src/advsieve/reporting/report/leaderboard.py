@@ -51,7 +51,12 @@ def adaptive_cells(board: Board, line: Line) -> list[str]:
         return []
     if not (row := highest(line.adaptive, EVASION)):
         return [UNMEASURABLE if line.adaptive else NOT_RUN, ""]
-    return [cell(row, EVASION), f"{board.names.attack(row)}, {row[EVASION].total} images"]
+    attack = f"{board.names.attack(row)}, {row[EVASION].total} images"
+    # A low figure from a weak adaptive attack must not pass for robustness.
+    plain = highest(list(line.cells.values()), EVASION)
+    if plain and (plain[EVASION].low or 0) > (row[EVASION].high or 0):
+        return [f"{cell(row, EVASION)}, less than {board.names.attack(plain)} achieves", attack]
+    return [cell(row, EVASION), attack]
 
 
 def leaderboard(board: Board) -> Table | None:

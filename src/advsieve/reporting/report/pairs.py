@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from advsieve.errors import InputError, first_line
 from advsieve.evaluation.paired import Trial, paired_difference
 from advsieve.reporting.report.artifacts import FPR_SWEEP, SCORES, setting_number
 from advsieve.reporting.report.boards import DETECTION, Board, Line
@@ -16,13 +15,9 @@ from advsieve.reporting.report.table import Table, cell, written
 
 
 def columns(job: Job, file: str, *names: str) -> list[NDArray[np.str_]]:
-    try:
-        header, *rows = csv.reader(io.StringIO(job.read(file).decode()))
+    with job.opened(file) as content:
+        header, *rows = csv.reader(io.StringIO(content.decode()))
         return [np.array([row[place] for row in rows]) for place in map(header.index, names)]
-    except (OSError, ValueError, IndexError) as error:
-        raise InputError(
-            f"A run of {job.study} has lost its {file}: {first_line(error)} Run that study again."
-        ) from error
 
 
 def read_trial(job: Job) -> Trial:

@@ -2,11 +2,12 @@
 
 import math
 import statistics
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from advsieve.errors import require
+from advsieve.errors import InputError, first_line, require
 from advsieve.evaluation.rates import Rate
 from advsieve.reporting.report.artifacts import setting_number
 
@@ -55,6 +56,16 @@ class Job:
     def settings(self) -> Settings:
         settings: Settings = self.record["settings"]
         return settings
+
+    @contextmanager
+    def opened(self, file: str) -> Iterator[bytes]:
+        """Give the content of `file` to a block that parses it."""
+        try:
+            yield self.read(file)
+        except (OSError, ValueError, IndexError) as error:
+            raise InputError(
+                f"A run of {self.study} has lost its {file}: {first_line(error)} Run that study again."
+            ) from error
 
 
 @dataclass(frozen=True, eq=False)
