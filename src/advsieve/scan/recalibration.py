@@ -7,8 +7,7 @@ import numpy as np
 from advsieve.bundle import Description, Recalibration
 from advsieve.errors import require
 from advsieve.evaluation.calibration import Scores, images_needed
-from advsieve.evaluation.measurement import is_above_chance
-from advsieve.evaluation.rates import Threshold
+from advsieve.evaluation.rates import Threshold, is_above_chance
 
 
 def recalibrate(description: Description, clean_scores: Scores, fpr: float) -> Description:
