@@ -17,10 +17,10 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
-from advsieve.errors import JobError, explain, first_line, require
+from advsieve.errors import JobError, NotRunError, explain, first_line, require
 from advsieve.workdir import Workdir
 
-LEASE_TAG = "advsieve.lease"
+LEASE_TAG, NOT_RUN_TAG = "advsieve.lease", "advsieve.not_run"
 ARTIFACT_COLUMNS = {"experiments": "artifact_location", "runs": "artifact_uri"}
 # Without this the dashboard opens a study on its page for language models.
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
@@ -33,6 +33,13 @@ def sqlite_uri(path: Path) -> str:
 
 def own_server() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def require_runs(workdir: Workdir) -> None:
+    require(
+        own_server() or (workdir.mlflow / DATABASE).exists(),
+        f"There are no runs in {workdir.path}. Run `advsieve run` first, or name the folder with --workdir.",
+    )
 
 
 @contextmanager
@@ -135,6 +142,8 @@ class Store:
                 with suppress(Exception):  # On a full disk this fails too, and must not hide the cause.
                     if isinstance(error, Exception):
                         self.client.set_tag(run.id, "error", explain(error)[-5000:])
+                    if isinstance(error, NotRunError):
+                        self.client.set_tag(run.id, NOT_RUN_TAG, "true")
                     self.client.set_terminated(run.id, "FAILED" if isinstance(error, Exception) else "KILLED")
                     self.workdir.settle(lease)
                 raise
