@@ -10,6 +10,7 @@ from pathlib import Path
 from advsieve.errors import exit_status, explain
 from advsieve.pipeline import configs
 from advsieve.pipeline.stopping import Stopped, stop_on_signals
+from advsieve.reporting import report_command
 from advsieve.scan.arguments import add_recalibrate, add_scan
 from advsieve.workdir import DEFAULT_WORKDIR, Workdir
 
@@ -71,7 +72,9 @@ def parser() -> argparse.ArgumentParser:
     cache.add_argument(
         "kinds", nargs="*", metavar="KIND", help="clear only these kinds, as `show` names them"
     )
-    for command in (ui, cache):
+    report = commands.add_parser("report", help="turn the runs into one HTML page, with tables and figures")
+    report_command.add_arguments(report)
+    for command in (report, ui, cache):
         command.add_argument(
             "--workdir", type=Path, default=DEFAULT_WORKDIR, help="or workdir=DIR, as in run"
         )
@@ -103,6 +106,8 @@ def dispatch(arguments: Sequence[str]) -> int:
         from advsieve.reporting.dashboard import serve
 
         serve(workdir, options.port)
+    elif options.command == "report":
+        report_command.main(options)
     else:
         from advsieve.pipeline import inventory
 

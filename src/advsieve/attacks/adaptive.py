@@ -19,9 +19,9 @@ from advsieve.models.tuned import TunedModel
 Method = Literal["orthogonal", "selective", "queries", "random"]
 
 MOMENTUM = 0.7
-LAST_STRIDE = 0.2 / 255
-FIRST_STRIDE = 0.15
-"""A step's root mean square, as a share of eps. It falls to `LAST_STRIDE` over a start's steps."""
+FIRST_STRIDE, LAST_STRIDE = 0.5 / 255, 0.2 / 255
+"""A step's root mean square. It grows until the target is first fooled, and then falls to the last."""
+LEAST_GROWTH = 1.25
 
 
 def unit(direction: Tensor) -> Tensor:
@@ -93,19 +93,22 @@ class Adaptive(Attack):
 
     def descend(self, evasion: Evasion, steps: int, is_discreet: bool, has_gradient: bool) -> None:
         position, velocity = evasion.clean.clone(), torch.zeros_like(evasion.clean)
-        first = max(LAST_STRIDE, FIRST_STRIDE * min(self.effective_eps, 32 / 255))
-        for step in range(max(1, steps) + 1):
+        stride = torch.full_like(evasion.margin, FIRST_STRIDE)
+        arrived = torch.zeros_like(stride, dtype=torch.bool)
+        longest, steps = 2 * self.effective_eps, max(2, steps)
+        growth = max(LEAST_GROWTH, (longest / FIRST_STRIDE) ** (2 / steps))
+        for step in range(steps + 1):
             if not len(rows := evasion.unfinished()):
                 return
             point = self.snap(position[rows]).detach().requires_grad_()
             logits, scores = evasion.visit(rows, point, smooth=has_gradient)
             (fooling,) = torch.autograd.grad(evasion.goal[rows].log_odds(logits).sum(), point)
             direction = fooling = unit(fooling)
+            fooled = per_image(evasion.goal[rows].reached(logits.detach()))
             if is_discreet:
                 direction = unit(discreet(fooling))
             if has_gradient:
                 hiding = -unit(torch.autograd.grad(scores.sum(), point)[0])
-                fooled = per_image(evasion.goal[rows].reached(logits.detach()))
                 direction, other = (
                     torch.where(fooled, hiding, direction),
                     torch.where(fooled, fooling, hiding),
@@ -114,5 +117,7 @@ class Adaptive(Attack):
                     against = (direction * other).mean((1, 2, 3)).clamp(max=0)
                     direction = unit(direction - other * per_image(against))
             velocity[rows] = MOMENTUM * velocity[rows] + (1 - MOMENTUM) * direction
-            stride = first * (LAST_STRIDE / first) ** (step / max(1, steps))
-            position[rows] = evasion.confine(rows, position[rows] + stride * velocity[rows])
+            arrived[rows] |= fooled.flatten()
+            falling = (LAST_STRIDE / stride[rows].double()).pow(1 / (steps + 1 - step)).float()
+            stride[rows] = (stride[rows] * torch.where(arrived[rows], falling, growth)).clamp(max=longest)
+            position[rows] = evasion.confine(rows, position[rows] + per_image(stride[rows]) * velocity[rows])

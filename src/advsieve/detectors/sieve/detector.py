@@ -70,7 +70,8 @@ class Sieve(Detector):
 
     def read(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the signals' own values, N x signals, and the maps that they come from."""
-        levels = as_float(images) * 255
+        # Other strides would take other kernels, which round differently.
+        levels = as_float(images).clone(memory_format=torch.contiguous_format) * 255
         residual = self.predictor(levels)
         maps = dict(zip(KINDS, self.pattern(levels, residual).split(1, 1), strict=True))
         values = [logits.mean((1, 2, 3)) for logits in maps.values()]

@@ -1,9 +1,11 @@
 """From each signal's own scale to one that all share: how rare the value is among harmless images."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
-KNOTS = 6
+KNOTS = 7
 TAIL_IMAGES = 20
 ORDER = 1.5
 """Of the norm that joins the evidence: 1 would be Fisher's sum, and infinity the smallest p-value."""
@@ -23,7 +25,7 @@ class Evidence(nn.Module):
     def fit(self, harmless: Tensor) -> None:
         harmless = harmless.to(self.knots)
         rarest = min(0.2, TAIL_IMAGES / len(harmless))
-        heights = torch.linspace(0.1, -harmless.new_tensor(rarest).log().item(), KNOTS).to(harmless)
+        heights = -math.log(rarest) * (torch.arange(1, KNOTS + 1).to(harmless) / KNOTS).square()
         knots = harmless.quantile(1 - (-heights).exp())
         excess = (harmless - knots[-1]).clamp(min=0).sum() / (rarest * len(harmless))
         # Ties among the harmless values would make a segment vertical.
@@ -32,7 +34,7 @@ class Evidence(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         values = values.double().contiguous()
-        upper = torch.searchsorted(self.knots, values.detach()).clamp(1, KNOTS)
+        upper = torch.searchsorted(self.knots, values.detach()).clamp(1, len(self.knots) - 1)
         share = (values - self.knots[upper - 1]) / (self.knots[upper] - self.knots[upper - 1])
         linear = torch.lerp(self.heights[upper - 1], self.heights[upper], share)
         return torch.where(share < 0, self.heights[0] / (1 - share.clamp(max=0)), linear)
