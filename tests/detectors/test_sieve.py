@@ -78,10 +78,10 @@ def test_evidence_rises_strictly_whatever_ties_it_was_fitted_on(harmless):
     assert (weighed.diff() > 0).all()
 
 
-@given(st.lists(st.floats(0.01, 50), min_size=6, max_size=6), st.integers(0, 5))
+@given(st.lists(st.floats(0.01, 50), min_size=7, max_size=7), st.integers(0, 6))
 def test_no_signal_can_lower_the_score(evidence, signal):
     lower = torch.tensor([evidence], dtype=torch.float64)
-    assert join(lower + torch.eye(6)[signal]) > join(lower) >= lower.max() * (1 - 1e-9)
+    assert join(lower + torch.eye(7)[signal]) >= join(lower) >= lower.max() * (1 - 1e-9)
 
 
 @pytest.mark.parametrize("channels", [1, 3])

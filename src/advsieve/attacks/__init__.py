@@ -8,6 +8,7 @@ from advsieve.attacks.deepfool import DeepFool
 from advsieve.attacks.goal import Goal
 from advsieve.attacks.gradient_sign import BIM, FGSM, MIM, PGD
 from advsieve.attacks.library import TorchAttack
+from advsieve.attacks.low_frequency import LowFrequency
 from advsieve.attacks.universal import UAP
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "DeepFool",
     "Goal",
     "Guard",
+    "LowFrequency",
     "Mix",
     "SavedAsJPEG",
     "TargetableAttack",

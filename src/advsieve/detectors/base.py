@@ -177,8 +177,9 @@ class Detector(nn.Module, ABC):
             torch.autocast(self.device.type, enabled=False),
             exact if self.device.type == "cuda" else nullcontext(),
         ):
-            parts = [self.measure(part.to(self.device)) for part in images.split(self.images_at_once(images))]
-        scores = torch.cat(parts).to(images.device).double()
+            parts = images.detach().split(self.images_at_once(images))
+            scores = torch.cat([self.measure(part.to(self.device)) for part in parts])
+        scores = scores.to(images.device).double()
         name = type(self).__name__
         require(scores.shape == (len(images),), f"{name}.measure must return one number an image.")
         require(scores.isfinite().all(), f"{name} gave a score that is NaN or infinite.")

@@ -16,7 +16,7 @@ from advsieve.features import (
     tiled_histogram_equalize,
 )
 from advsieve.features.equalization import soft_equalize
-from advsieve.models.timm_models import timm_network
+from advsieve.models import ResNet20, timm_network
 from advsieve.pixels import as_float
 from advsieve.training.lesson import Lesson, Recipe
 from advsieve.training.pairs import separate_twins
@@ -56,8 +56,12 @@ class LHEResNet(Detector):
             f"cutoff must be above 0 and below {highest:.1f}, the highest frequency in "
             f"{size}-pixel images, not {cutoff:g}.",
         )
-        self.network = timm_network(
-            architecture=backbone, channels=channels, classes=1, size=size, stem="small_pooled"
+        self.network = (
+            ResNet20(channels=channels, classes=1)
+            if backbone == "resnet20"
+            else timm_network(
+                architecture=backbone, channels=channels, classes=1, size=size, stem="small_pooled"
+            )
         ).to(memory_format=torch.channels_last)
         try:
             with torch.no_grad():

@@ -58,6 +58,7 @@ class Findings:
     clean: Table
     attacked: Table
     seconds_an_image: float
+    fit_seconds: float | None
 
 
 class Job:
@@ -103,9 +104,16 @@ class Job:
             {name: self.scores(detector, table, name)["score"] for name, table in controls.items()},
         )
         accuracy, seconds = proportion(predictions.read("correct")["correct"]), clean_scores["seconds"].mean()
+        timings = seconds, self.fit_seconds(detector)
         return Findings(
-            self.division, target, accuracy, detector, calibration, scored, clean, attacked, seconds
+            self.division, target, accuracy, detector, calibration, scored, clean, attacked, *timings
         )
+
+    def fit_seconds(self, detector: StoredDetector) -> float | None:
+        """Return what fitting and any preparation took, unless either was done in several goes."""
+        entries = [detector.fitted, self.prepared() if self.plan.detector.needs.training_split else None]
+        times = [entry.seconds for entry in entries if entry]
+        return sum(filter(None, times)) if times and None not in times else None
 
     def table(self, stage: ShardedStage) -> Table:
         return Table(self.cache.ensure(stage), stage.layout)

@@ -39,7 +39,7 @@ def conditions(plan: Plan) -> dict[str, Any]:
 
 
 def make_result(plan: Plan, findings: Findings) -> dict[str, Any]:
-    fpr, fitted = plan.settings.fpr, findings.detector.fitted
+    fpr = plan.settings.fpr
     rates = {"clean_accuracy": findings.clean_accuracy}
     rates |= all_rates(findings.part, findings.calibration, fpr, plan.detector.boundary)
     positions = {part: list(images.positions) for part, images in findings.division.parts.items()}
@@ -54,7 +54,7 @@ def make_result(plan: Plan, findings: Findings) -> dict[str, Any]:
         "attack_sizes": attack_sizes(findings.part.outcomes),
         "timings": {
             "attack_seconds": findings.attacked.entry.seconds,
-            "fit_seconds": fitted.seconds if fitted else None,
+            "fit_seconds": findings.fit_seconds,
             "scoring_seconds_an_image": float(findings.seconds_an_image),
         },
         "samples": {part: len(indices) for part, indices in positions.items()},

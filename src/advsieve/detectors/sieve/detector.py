@@ -40,7 +40,7 @@ class Explanation:
 
 
 class Sieve(Detector):
-    """Three signals read the pixels alone. With `use_target`, three more read the target.
+    """Four signals read the pixels alone. With `use_target`, three more read the target.
 
     It learns from `examples` made-up pairs an epoch, and from its own `attacks` on the fit images.
     """
@@ -107,7 +107,7 @@ class Sieve(Detector):
         """Say which signal is behind each score, and where in the image."""
         check_images(images)
         self.eval()
-        values, maps = self.read(images.to(self.device))
+        values, maps = self.read(images.detach().to(self.device))
         evidence, names = self.weigh(values), list(self.evidence)
         places = {name: functional.softplus(maps[name]) for name in KINDS}
         for name in names[len(KINDS) :]:
@@ -149,7 +149,7 @@ class Sieve(Detector):
         )
         data.train(
             self.pattern,
-            Lesson(partial(tell_patterns, self.predictor), [forgeries, forgeries.unusual()]),
+            Lesson(partial(tell_patterns, self.predictor), [forgeries, forgeries.special_kinds()]),
             self.recipe,
         )
         self.fit_evidence(held_out, data.seed)

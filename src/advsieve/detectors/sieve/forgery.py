@@ -11,6 +11,7 @@ from PIL import Image
 from scipy import fft
 from torch import Tensor
 
+from advsieve.detectors.sieve.pattern import KINDS
 from advsieve.features import jpeg_compress, resample
 
 Field = NDArray[np.float32]
@@ -51,7 +52,7 @@ def made_up_change(draw: Generator, shape: tuple[int, ...]) -> Field:
     field, kind = band_noise(draw, shape), draw.random()
     if kind < 0.2:  # A few large changes.
         cut = np.quantile(np.abs(field), 1 - log_uniform(draw, 0.0005, 0.02))
-        return np.sign(field) * (np.abs(field) >= cut) * np.float32(log_uniform(draw, 30, 200))
+        return np.asarray(np.sign(field) * (np.abs(field) >= cut) * log_uniform(draw, 30, 200), np.float32)
     if kind < 0.5:
         field = np.sign(field)
     elif kind < 0.8:  # Stronger in some places than in others.
@@ -100,23 +101,24 @@ class Forgeries:
     def __getitem__(self, positions: Tensor, /) -> Tensor:
         return torch.stack(list(map(self.pair, positions.tolist())))
 
-    def unusual(self) -> Tensor:
-        """Return which pairs have a made-up change, or were saved as JPEG afterwards."""
-        return torch.arange(self.count) % PERIOD < SAVED + MADE_UP
+    def special_kinds(self) -> Tensor:
+        """Return each pair's place in `KINDS`, or -1 where that goes by the size of its change."""
+        turns = [KINDS.index("saved_pattern")] * SAVED + [KINDS.index("unusual_pattern")] * MADE_UP
+        return torch.tensor(turns + [-1] * (PERIOD - len(turns)))[torch.arange(self.count) % PERIOD]
 
     def pair(self, position: int) -> Tensor:
         draw, turn = np.random.default_rng([self.seed, position]), position % PERIOD
-        tile = self.tiles[draw.integers(len(self.tiles))]
+        tile = self.tiles[int(draw.integers(len(self.tiles)))]
         if not len(self.changes) or SAVED <= turn < SAVED + MADE_UP:
             change = made_up_change(draw, tile.shape)
         else:
-            row = draw.integers(len(self.changes))
+            row = int(draw.integers(len(self.changes)))
             change = self.changes[row].numpy().astype(np.float32)
             if draw.random() < 0.3:
                 tile = self.sources[row]
             else:  # On another image, and with other colours, so that neither can be learnt by heart.
-                change = np.rot90(change[draw.permutation(len(change))], draw.integers(4), (1, 2))
-                change = change * np.float32(draw.choice((-1, 1)) * log_uniform(draw, 0.7, 2))
+                change = np.rot90(change[draw.permutation(len(change))], int(draw.integers(4)), (1, 2))
+                change = change * np.float32(draw.choice([-1, 1]) * log_uniform(draw, 0.7, 2))
                 tile = recoloured(draw, tile)
         if turn < SAVED:  # Only a strong attack outlives JPEG.
             change = change * np.float32(log_uniform(draw, 3, 10) / root_mean_square(change))

@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor, nn
 
+from advsieve.detectors.sieve.pattern import KINDS
+
 KNOTS = 7
 TAIL_IMAGES = 20
-ORDER = 1.5
-"""Of the norm that joins the evidence: 1 would be Fisher's sum, and infinity the smallest p-value."""
 
 
 class Evidence(nn.Module):
@@ -41,6 +41,8 @@ class Evidence(nn.Module):
 
 
 def join(evidence: Tensor) -> Tensor:
-    """Return one score from N x signals. It rises with each, so no signal can clear what another flags."""
-    joined: Tensor = evidence.norm(ORDER, dim=1)
-    return joined
+    """Return Fisher's sum of N x signals, so that no signal can clear what another flags.
+
+    The patterns come from one network and rise together, so only the strongest of them counts.
+    """
+    return evidence[:, : len(KINDS)].amax(1) + evidence[:, len(KINDS) :].sum(1)

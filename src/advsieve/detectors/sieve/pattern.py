@@ -10,7 +10,7 @@ from advsieve.detectors.sieve.predictor import Predictor, Residual
 from advsieve.detectors.sieve.windows import WINDOW, apply_filters, whitening_filters
 from advsieve.training.pairs import random_symmetry
 
-KINDS = ("faint_pattern", "strong_pattern", "unusual_pattern")
+KINDS = ("faint_pattern", "strong_pattern", "unusual_pattern", "saved_pattern")
 BLOCK = 4
 FAINT = 1.2
 """The root mean square, in grey levels, up to which a change counts as faint."""
@@ -67,7 +67,7 @@ class PatternNetwork(nn.Module):
 def tell_patterns(
     predictor: Predictor, network: nn.Module, columns: Sequence[Tensor], draws: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """The columns hold pairs of a harmless and a harmful tile, and whether each is of the unusual kind."""
+    """The columns hold pairs of a harmless and a harmful tile, and their special kinds."""
     assert draws is not None
     harmless, harmful = columns[0].float().unbind(1)
     is_strong = (harmful - harmless).square().mean((1, 2, 3)) > FAINT**2
@@ -75,6 +75,6 @@ def tell_patterns(
     with torch.no_grad():
         residual = predictor(levels)
     clean, changed = network(levels, residual).mean((2, 3)).chunk(2)
-    changed = changed.gather(1, torch.where(columns[1], 2, is_strong.long())[:, None])[:, 0]
+    changed = changed.gather(1, torch.where(columns[1] < 0, is_strong.long(), columns[1])[:, None])[:, 0]
     losses = (FALSE_ALARM_COST * functional.softplus(clean).mean(1) + functional.softplus(-changed)) / 2
     return losses, ((clean.amax(1) <= 0).float() + (changed > 0).float()) / 2

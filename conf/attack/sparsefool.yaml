@@ -1,0 +1,3 @@
+_target_: advsieve.attacks.TorchAttack
+name: SparseFool  # least L1, by changing few values
+steps: 10

@@ -1,0 +1,47 @@
+"""An attack that changes only an image's lowest frequencies (Sharma, Ding and Brubaker 2019)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from advsieve.attacks.budget import per_image
+from advsieve.attacks.goal import Goal
+from advsieve.attacks.gradient_sign import BIM
+from advsieve.errors import require
+from advsieve.models.tuned import TunedModel
+
+
+@dataclass(frozen=True, kw_only=True)
+class LowFrequency(BIM):
+    """Ascends within the lowest `band` of the frequencies along each side, and within `eps`.
+
+    The change is scaled into the budget, as clipping it would add higher frequencies. Only rounding and the
+    ends of the pixel range do.
+    """
+
+    steps: int = 20
+    band: float = 0.25
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            0 < self.band <= 1, f"band is a share of the frequencies, above 0 and up to 1, not {self.band}."
+        )
+
+    def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+        down, across = (self.projection(side).to(images) for side in images.shape[2:])
+        change, eps = torch.zeros_like(images), self.effective_eps
+        for _ in range(self.steps):
+            point = self.snap((images + change).clamp(0, 1)).detach().requires_grad_()
+            (gradient,) = torch.autograd.grad(goal.log_odds(model(point, self.precision)).sum(), point)
+            smooth = down @ gradient.nan_to_num(0, 0, 0) @ across
+            change = down @ (change + self.stride(5) * smooth.sign()).clamp(-eps, eps) @ across
+            change *= per_image(eps / change.abs().amax((1, 2, 3)).clamp(min=eps))
+        return images + change
+
+    def projection(self, side: int) -> Tensor:
+        """Return the matrix that keeps the first cosines of a DCT."""
+        cosines = torch.arange(max(1, round(self.band * side)))[:, None] * (torch.arange(side) + 0.5)
+        basis = torch.nn.functional.normalize((cosines * torch.pi / side).cos())
+        return basis.T @ basis
