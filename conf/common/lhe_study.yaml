@@ -13,8 +13,10 @@ hydra:
         model: {small: resnet20, paper: resnet50}
       dataset=imagenet:
         model: resnet50
+        detector.backbone: {small: resnet18}
       detector=lhe_resnet:
         detector.equalization: local
         detector.filter: butterworth
         detector.magnitude: false
-        detector.backbone: {small: resnet18, paper: resnet50}
+        detector.backbone: {paper: resnet50}
+        detector.training.learning_rate: {paper: 0.001}

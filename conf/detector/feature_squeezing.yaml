@@ -1,4 +1,4 @@
 _target_: advsieve.detectors.FeatureSqueezing
 bits: ${dataset.suggested.squeezing.bits}  # null leaves a squeezer out
-median: 2
+median: ${dataset.suggested.squeezing.median}
 non_local: ${dataset.suggested.squeezing.non_local}  # search window, patch, strength

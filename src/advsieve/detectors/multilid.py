@@ -12,6 +12,8 @@ from advsieve.errors import NotRunError, require
 from advsieve.models.layers import choose_layers, tap
 from advsieve.rows import Selection
 
+FEWEST_NEIGHBOURS = 20
+
 
 class MultiLID(Detector):
     """How the distances to the nearest clean reference images grow, in each layer.
@@ -28,9 +30,9 @@ class MultiLID(Detector):
         self,
         *,
         layers: int | list[str] = 9,
-        neighbours: int = 20,
-        references: int = 400,
-        grid: int = 2,
+        neighbours: int = 100,
+        references: int = 100,
+        grid: int = 4,
         plain: bool = False,
         trees: int = 300,
     ) -> None:
@@ -56,18 +58,19 @@ class MultiLID(Detector):
         distances = torch.stack(
             [torch.cdist(a.double(), b.double()) for a, b in zip(layers, references, strict=True)], 1
         )
-        nearest = distances.topk(self.neighbours, largest=False).values.clamp(min=1e-9)
+        count = min(self.neighbours, len(self.reference))
+        nearest = distances.topk(count, largest=False).values.clamp(min=1e-9)
         growth = (nearest[..., -1:] / nearest[..., :-1]).log().float()
         if isinstance(self.classifier, Logistic):
-            return self.neighbours / growth.sum(2).clamp(min=1e-6)
+            return count / growth.sum(2).clamp(min=1e-6)
         return growth.flatten(1)
 
     def fit(self, data: FitData) -> None:
         assert data.fit.success is not None
         count = min(self.references, len(data.fit.clean) // 2)
-        if count < self.neighbours:
+        if count < (least := min(self.neighbours, FEWEST_NEIGHBOURS)):
             raise NotRunError(
-                f"multiLID needs {self.neighbours} reference images and as many to learn from, "
+                f"multiLID needs {least} reference images and as many to learn from, "
                 f"and there are {len(data.fit.clean)} fit images in all. Raise samples.fit."
             )
         references = Selection(data.fit.clean, torch.arange(count))

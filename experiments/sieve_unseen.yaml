@@ -1,0 +1,16 @@
+# @package _global_
+# Sieve against families of attacks that it was not fitted on.
+defaults:
+  - /common/study
+  - _self_
+
+study: sieve_unseen
+hydra:
+  sweeper:
+    params:
+      dataset: cifar10
+      detector: sieve
+      samples.evaluation: {small: 200, paper: 2000}
+    grids:
+      - attack: pgd_l2,sparsefool,low_frequency,square,uap
+      - {attack: difgsm, source_model: vgg16}
