@@ -1,6 +1,5 @@
 """Each detector's time to score an RGB image at 32 and at 224 pixels, beside the target's forward pass."""
 
-import time
 from dataclasses import dataclass
 
 import torch
@@ -15,7 +14,7 @@ from advsieve.models.tuned import TunedModel
 from advsieve.pipeline import app, configs
 from advsieve.pipeline.plan import choose_detector, make_plan
 from advsieve.pixels import as_uint8
-from benchmarks.common import arguments, print_table
+from benchmarks.common import argument_parser, print_table, timed
 
 CLASSES = 4
 QUICK = {"esrm": {"learners": 1}, "sieve": {"attacks": {"fgsm": {"_target_": "advsieve.attacks.FGSM"}}}}
@@ -57,16 +56,12 @@ def build(name, dataset, target, images):
 
 def milliseconds(function, images):
     function(images[:4])
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        function(images)
-        times.append(time.perf_counter() - start)
+    times = [timed(lambda: function(images))[0] for _ in range(3)]
     return sorted(times)[1] / len(images) * 1000
 
 
 def main():
-    files, rows = image_files(arguments(__doc__).imagenet), {}
+    files, rows = image_files(argument_parser(__doc__).parse_args().imagenet), {}
     app.register()
     for dataset, size, count, network in (
         ("cifar10", 32, 256, ResNet20(classes=CLASSES)),

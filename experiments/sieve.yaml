@@ -12,9 +12,12 @@ hydra:
     when:
       dataset=cifar10: {samples.evaluation: {small: 2000}}
     grids:
-      - dataset: cifar10,imagenet
+      - dataset: cifar10
         attack: fgsm,bim,mim,pgd
         attack.eps: 0.01,0.03
+      - dataset: imagenet
+        attack: fgsm,bim,mim,pgd
+        attack.eps: {small: 4/255, paper: "0.01,4/255,0.03"}
       - dataset: mnist
         attack: fgsm,bim,mim,pgd
         attack.eps: 0.1,0.3

@@ -38,8 +38,7 @@ def lowest_score(guarded, has_gradient=True, safe_score=-1e9, **settings):
     model, image, label, _, direction = guarded
     detector = Tripwire(direction, has_gradient)
     result = Adaptive(**settings).against(Guard(detector, safe_score))(model, image, label)
-    assert result.success.all()
-    return detector.score(result.images).item()
+    return detector.score(result.images).item() if result.success.all() else np.inf
 
 
 def optimum(guarded, eps):

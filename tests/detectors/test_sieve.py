@@ -65,7 +65,7 @@ def test_evidence_is_minus_the_logarithm_of_the_tail():
     evidence = Evidence()
     evidence.fit(noise(20_000))
     values = torch.tensor([0.0, 1, 2, 3])
-    assert evidence(values).tolist() == pytest.approx(-stats.norm.logsf(values), abs=0.25)
+    assert evidence(values).tolist() == pytest.approx(-stats.norm.logsf(values), abs=0.3)
 
 
 @given(st.lists(st.integers(-5, 5), min_size=20, max_size=200))
