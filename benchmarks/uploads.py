@@ -37,7 +37,7 @@ class BehindResize(nn.Module):
 
 
 def screen(bundle, images, options):
-    """Save and reopen each image. Return the target's class, the bundle's score, and that of its own pixels."""
+    """Save and reopen each image. Return its class, the bundle's score, and that of its own pixels."""
     files = []
     for image in as_uint8(images):
         to_pillow(image).save(file := io.BytesIO(), **options)

@@ -14,7 +14,7 @@ from advsieve.detectors.base import Detector, FitData, Needs
 from advsieve.detectors.sieve.alignment import alignment_map, decision_gradient
 from advsieve.detectors.sieve.examples import Twins, attack_all, cut, first_rows, load
 from advsieve.detectors.sieve.forgery import Forgeries, harmless_change
-from advsieve.detectors.sieve.fusion import Evidence, join
+from advsieve.detectors.sieve.fusion import DISCOUNTS, Evidence, join
 from advsieve.detectors.sieve.pattern import KINDS, PatternNetwork, tell_patterns
 from advsieve.detectors.sieve.predictor import Predictor, predict_values
 from advsieve.detectors.sieve.windows import weighted_windows
@@ -31,7 +31,7 @@ LEAST_VALIDATION_IMAGES = 10
 
 @dataclass(frozen=True)
 class Explanation:
-    """For each signal, -log of the share of harmless images that reach its value; and where it looks."""
+    """Each signal's part in the score: -log of the share of harmless images that reach its value."""
 
     evidence: dict[str, Tensor]
     strongest: list[str]
@@ -66,7 +66,7 @@ class Sieve(Detector):
         self.predictor = Predictor(channels)
         self.pattern = PatternNetwork(channels, width).to(memory_format=torch.channels_last)
         names = [*KINDS, *["alignment", "margin", "confidence"] * use_target]
-        self.evidence = nn.ModuleDict({name: Evidence() for name in names})
+        self.evidence = nn.ModuleDict({name: Evidence(DISCOUNTS.get(name, 1.0)) for name in names})
 
     def read(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the signals' own values, N x signals, and the maps that they come from."""

@@ -9,16 +9,19 @@ from advsieve.detectors.sieve.pattern import KINDS
 
 KNOTS = 7
 TAIL_IMAGES = 20
+DISCOUNTS = {"saved_pattern": 0.5, "confidence": 0.5}
+"""The first also rises on every JPEG, and the second helps only where the patterns are strong already."""
 
 
 class Evidence(nn.Module):
-    """Gives -log p: linear between a few quantiles, and on as an exponential tail, so it never ties."""
+    """Gives -log p times `weight`: linear between a few quantiles, and on as an exponential tail that never ties."""
 
     knots: Tensor
     heights: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, weight: float = 1.0) -> None:
         super().__init__()
+        self.weight = weight
         self.register_buffer("knots", torch.arange(KNOTS + 1, dtype=torch.float64))
         self.register_buffer("heights", torch.arange(KNOTS + 1, dtype=torch.float64))
 
@@ -37,7 +40,7 @@ class Evidence(nn.Module):
         upper = torch.searchsorted(self.knots, values.detach()).clamp(1, len(self.knots) - 1)
         share = (values - self.knots[upper - 1]) / (self.knots[upper] - self.knots[upper - 1])
         linear = torch.lerp(self.heights[upper - 1], self.heights[upper], share)
-        return torch.where(share < 0, self.heights[0] / (1 - share.clamp(max=0)), linear)
+        return self.weight * torch.where(share < 0, self.heights[0] / (1 - share.clamp(max=0)), linear)
 
 
 def join(evidence: Tensor) -> Tensor:

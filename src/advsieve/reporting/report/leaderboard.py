@@ -196,6 +196,7 @@ TABLES: dict[str, Callable[[Board], Table | None]] = {
     "attacks": attacks,
     "entropy": entropy,
     "auroc": partial(by_attack, "auroc", "AUROC"),
+    "detection_at_1": partial(by_attack, "detection_rate_at_fpr_1", "Detection rate if calibrated to 1%"),
     "detection_at_5": partial(by_attack, "detection_rate_at_fpr_5", "Detection rate if calibrated to 5%"),
     "accuracy": partial(by_attack, "balanced_accuracy", "Balanced accuracy at probability 0.5"),
     "controls": controls,

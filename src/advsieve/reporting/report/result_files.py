@@ -15,7 +15,7 @@ LEFT_OUT = (
     "median_",
     "attack_seconds",
     "detection_rate_at_fpr_0",
-    "detection_rate_at_fpr_1",
+    "detection_rate_at_fpr_10",
     "detection_rate_at_fpr_2",
 )
 UNMEASURED = "none"
