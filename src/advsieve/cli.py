@@ -41,7 +41,7 @@ Main settings
 
 Examples
   advsieve run dataset=cifar10 attack=deepfool detector=lhe_resnet
-  advsieve run dataset=folder dataset.path=photos detector=espam export=bundle
+  advsieve run dataset=folder dataset.path=photos detector=sieve export=bundle
   advsieve run -m attack=fgsm,bim bit_depth=5,6,7 hydra/launcher=joblib
 
 `--cfg job` prints every setting, and `--hydra-help` lists Hydra's own flags."""

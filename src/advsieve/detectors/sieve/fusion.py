@@ -14,7 +14,7 @@ DISCOUNTS = {"saved_pattern": 0.5, "confidence": 0.5}
 
 
 class Evidence(nn.Module):
-    """Gives -log p times `weight`: linear between a few quantiles, and on as an exponential tail that never ties."""
+    """Gives `weight` x -log p: linear between a few quantiles, then an exponential tail that never ties."""
 
     knots: Tensor
     heights: Tensor
