@@ -13,4 +13,4 @@ hydra:
       samples.evaluation: {small: 200, paper: 2000}
     grids:
       - attack: pgd_l2,sparsefool,low_frequency,square,uap
-      - {attack: difgsm, source_model: vgg16}
+      - {attack: difgsm, source_model: {small: cnn, paper: vgg16}, source_model.training.epochs: {small: 6}}
