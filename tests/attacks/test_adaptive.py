@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 
 from advsieve.attacks import BIM, FGSM, Adaptive, DeepFool, Guard, Mix, SavedAsJPEG
-from advsieve.detectors import Detector
+from advsieve.detectors import EBD, Detector
 from advsieve.errors import InputError
 from advsieve.pixels import as_float, as_uint8
 
@@ -77,6 +77,32 @@ def test_a_detector_without_a_gradient_is_attacked_by_queries(guarded):
     assert found == lowest_score(guarded, method="queries", steps=200)
     assert found < lowest_score(guarded, has_gradient=False, steps=20)
     assert found < Tripwire(direction).score(plain).item()
+
+
+@pytest.mark.parametrize("step", [torch.Tensor.detach, lambda images: (images * 255).round() / 255])
+def test_a_gradient_that_never_reaches_the_pixels_counts_as_none(guarded, step):
+    model, image, label, _, direction = guarded
+
+    class Blunt(Tripwire):
+        def measure(self, images):
+            return super().measure(step(as_float(images))) * torch.ones((), requires_grad=True)
+
+    usual, queries = (
+        Adaptive(steps=20, method=method).against(Guard(Blunt(direction), -1e9))(model, image, label).images
+        for method in ("orthogonal", "queries")
+    )
+    assert torch.equal(usual, queries)
+
+
+def test_on_float_pixels_it_gets_past_ebd_by_keeping_to_grey_levels(linear_problem):
+    model, images, labels = linear_problem
+    detector, plain = EBD(), BIM(eps=0.03, pixels="float")(model, images, labels).images
+    safe = (detector.score(images).max() + detector.score(plain).min()).item() / 2
+    assert detector.score(images).max() < safe
+    result = Adaptive(steps=30, pixels="float").against(Guard(detector, safe))(model, images, labels)
+    assert result.success.all()
+    assert (detector.score(result.images) <= safe).all()
+    assert torch.equal(result.images, as_float(as_uint8(result.images)))
 
 
 def test_it_stops_at_the_safe_score_and_needs_a_detector(guarded):

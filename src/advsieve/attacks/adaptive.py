@@ -1,15 +1,15 @@
 """Attacks on the target and a fitted detector together (Bryniarski et al. 2022)."""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, Self, get_args
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from advsieve.attacks.base import Attack, Guard
-from advsieve.attacks.budget import check_eps, per_image, usable_eps
+from advsieve.attacks.base import Attack, Guard, Scorer
+from advsieve.attacks.budget import check_eps, per_image, snap, usable_eps, whole_levels
 from advsieve.attacks.checks import check_choice, check_count
 from advsieve.attacks.evasion import Evasion, random_search
 from advsieve.attacks.goal import Goal
@@ -22,6 +22,7 @@ MOMENTUM = 0.7
 FIRST_STRIDE, LAST_STRIDE = 0.5 / 255, 0.2 / 255
 """A step's root mean square. It grows until the target is first fooled, and then falls to the last."""
 LEAST_GROWTH = 1.25
+PROBED_IMAGES = 4
 
 
 def unit(direction: Tensor) -> Tensor:
@@ -37,6 +38,15 @@ def discreet(direction: Tensor) -> Tensor:
     for _ in range(2):
         grey = functional.avg_pool2d(grey, 2, stride=1)
     return grey.expand_as(direction)
+
+
+def gives_gradient(detector: Scorer, images: Tensor) -> bool:
+    """A score may have a history through its weights alone, or a gradient that rounding makes zero."""
+    point = images[:PROBED_IMAGES].clone().requires_grad_()
+    scores = detector.smooth_score(point)
+    return scores.requires_grad and bool(
+        torch.autograd.grad(scores.sum(), point, materialize_grads=True)[0].nan_to_num(0).any()
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,19 +87,27 @@ class Adaptive(Attack):
                 "This attack needs the detector. Use attack.against(Guard(detector, threshold))."
             )
         evasion = Evasion(model, self.guard, images, goal, self.effective_eps, self.pixels)
+        if self.pixels == "float":
+            self.try_grey_levels(evasion)
         if self.method == "random":
             random_search(evasion, self.steps, self.seed, gradient=False)
             return evasion.best
-        has_gradient = (
-            self.method != "queries"
-            and self.guard.detector.smooth_score(images[:1].clone().requires_grad_()).requires_grad
-        )
+        has_gradient = self.method != "queries" and gives_gradient(self.guard.detector, images)
         # Each start takes the images that those before it left flagged.
         for is_discreet in (True, False):
             self.descend(evasion, self.steps // (2 if has_gradient else 5), is_discreet, has_gradient)
         if not has_gradient:
             random_search(evasion, self.steps - 2 * (self.steps // 5), self.seed, gradient=True)
         return evasion.best
+
+    def try_grey_levels(self, evasion: Evasion) -> None:
+        """Rounding alone gets past a detector that looks for values between the levels, as EBD does."""
+        # Strictly inside the budget, or holding the result to it could move a value off its level.
+        if (levels := whole_levels(self.eps - 1e-6)) > 0:
+            rounded = replace(self, pixels="uint8", eps=levels / 255).against(evasion.guard)
+            points = rounded.craft(evasion.model, snap(evasion.clean, "uint8"), evasion.goal)
+            rows = evasion.unfinished()
+            evasion.visit(rows, evasion.confine(rows, points[rows]))
 
     def descend(self, evasion: Evasion, steps: int, is_discreet: bool, has_gradient: bool) -> None:
         position, velocity = evasion.clean.clone(), torch.zeros_like(evasion.clean)
