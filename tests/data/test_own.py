@@ -47,6 +47,12 @@ def test_labels_are_torchvisions_whatever_lies_around(tmp_path, fill):
     assert not dataset(tmp_path).files("train")
 
 
+@pytest.mark.parametrize("name", ["train", "Test"])
+def test_a_class_may_be_named_like_a_split(tmp_path, fill, name):
+    fill("car/1.png", f"{name}/2.png", "van/3.png")
+    assert labelled(dataset(tmp_path), "test") == ImageFolder(tmp_path).samples
+
+
 def test_both_splits_share_labels_and_the_users_order_wins(tmp_path, fill):
     fill("train/ant/1.png", "train/bee/2.png", "Test/bee/3.png")
     (tmp_path / "order.txt").write_text("bee\r\nwasp \r\n\r\nant\r\n", "utf-8-sig")

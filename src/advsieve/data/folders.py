@@ -10,6 +10,7 @@ from torch import Tensor
 from advsieve.data.decoding import read_all
 from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages
+from advsieve.data.listing import subfolders
 from advsieve.errors import require
 
 SPLIT_FOLDERS = {"train": ("train", "training"), "test": ("val", "validation", "valid", "test", "testing")}
@@ -19,8 +20,10 @@ def split_folder(root: Path, split: str) -> Path | None:
     """Return where `split` is. A folder without splits is all `test`: images that the target never saw."""
     if not root.is_dir():
         return None
-    present = {child.name.lower(): child for child in root.iterdir() if child.is_dir()}
-    if not any(name in present for names in SPLIT_FOLDERS.values() for name in names):
+    present = {child.name.lower(): child for child in subfolders(root)}
+    splits = [present[name] for names in SPLIT_FOLDERS.values() for name in names if name in present]
+    # Beside `car` and `ship`, a `train` that holds only files is a class.
+    if not splits or (len(splits) == 1 < len(present) and not subfolders(splits[0])):
         return root if split == "test" else None
     return next((present[name] for name in SPLIT_FOLDERS[split] if name in present), None)
 
