@@ -41,6 +41,13 @@ def photos(images, tmp_path_factory):
     return save_all(tmp_path_factory.mktemp("photos"), *images)
 
 
+def report_settings(desk):
+    run = desk.runs()[-1]
+    return json.loads(Path(desk.client().download_artifacts(run.info.run_id, "report.json")).read_text())[
+        "settings"
+    ]
+
+
 def numbers(result):
     return [int(Path(name).stem) for name in result["evaluation_files"]]
 
@@ -115,6 +122,7 @@ def test_a_timm_name_is_fine_tuned_from_its_weights_on_images_that_are_not_evalu
     assert load_file(weights)["bn1.num_batches_tracked"] > 1000
     assert len(trained_on) == pytest.approx(result["rates"]["clean_accuracy"]["total"] * 2 / 3, abs=3)
     assert not trained_on & set(result["evaluation_files"])
+    assert report_settings(desk)["model.weights"] == "fine-tuned from test_resnet"
 
     again = desk.run("model.name=test_resnet", f"model.checkpoint={weights}", "attack=fgsm")
     assert (
@@ -196,3 +204,13 @@ def test_images_made_elsewhere_are_judged_under_the_protocol(desk, images, linea
     np.save(tmp_path / "made.npy", in_order[::-1])
     assert desk.status(*external, f"attack.path={tmp_path / 'made.npy'}") == 2
     assert "Check their order" in capsys.readouterr().err
+
+
+def test_the_report_knows_images_made_elsewhere_by_their_content(desk, images, linear, tmp_path):
+    made, found = blended(*images)[np.argsort(images[1], kind="stable")], []
+    for folder, pixels, array in (("a", "uint8", made), ("b", "float", made), ("a", "uint8", made ^ 1)):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        np.save(path := tmp_path / folder / "made.npy", array)
+        desk.run(*linear[0], "attack=external", f"attack.path={path}", f"pixels={pixels}")
+        found.append({key: text for key, text in report_settings(desk).items() if key.startswith("attack")})
+    assert found[0] == found[1] != found[2]

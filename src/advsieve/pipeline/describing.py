@@ -32,7 +32,7 @@ from advsieve.reporting.report.artifacts import FORMAT, GALLERY, RECORD, ROC_RAT
 # The job hands these to what it builds, so they say nothing of their own.
 HANDED_DOWN = ("seed", "pixels", "channels", "size", "classes")
 # Other settings repeat these.
-DERIVED = ("seed", "eps", "fit_eps", "bit_depth")
+DERIVED = ("seed", "eps", "fit_eps", "bit_depth", "own_attacks")
 SHORT = 8
 
 
@@ -45,8 +45,10 @@ def model_settings(model: ModelChoice, cache: Cache) -> dict[str, Any]:
     settings = own_settings(model.design.network) | {"mean": model.design.mean, "std": model.design.std}
     if model.settings.checkpoint:
         return settings | {"weights": fingerprint(cache, [model.settings.checkpoint]).content[:SHORT]}
-    training = model.settings.model_dump(include={"training", "augmentation"}) if model.needs_training else {}
-    return settings | {"weights": model.pretrained or "trained"} | training
+    if not model.needs_training:
+        return settings | {"weights": model.pretrained}
+    weights = f"fine-tuned from {model.pretrained}" if model.pretrained else "trained"
+    return settings | {"weights": weights} | model.settings.model_dump(include={"training", "augmentation"})
 
 
 def job_settings(plan: Plan, findings: Findings, result: dict[str, Any], cache: Cache) -> dict[str, str]:
@@ -65,7 +67,8 @@ def job_settings(plan: Plan, findings: Findings, result: dict[str, Any], cache: 
         if attack:
             sections[role] = own_settings(attack.blueprint) | (fit_images if attack.needs_fit else {})
             if attack.external:  # Only the last part of a path is kept, and two folders may share that.
-                sections[role]["place"] = key_of(attack.blueprint)[:SHORT]
+                sections[role]["content"] = fingerprint(cache, attack.external.files()).content[:SHORT]
+                del sections[role]["knew_detector"]  # It is among the conditions.
     if plan.detector.needs.fitting:
         sections["detector"] |= fit_images
     if plan.detector.needs.changes_target:
