@@ -30,7 +30,7 @@ def reduced(detector: Detector, images: Tensor) -> Tensor:
     with torch.no_grad():
         if isinstance(detector, EBD):
             return reduce_bit_depth(images, detector.bit_depth)
-        return detector.eval().transform(images)
+        return detector.eval().transform(images.to(detector.device)).to(images.device)
 
 
 @dataclass(frozen=True)
@@ -106,14 +106,14 @@ class GalleryStrip(Example):
             return []
         detector, pair = self.detector.load(rank.device).eval(), self.pair()
         with torch.no_grad():
-            maps = detector.view(pair)
+            maps = detector.view(pair.to(detector.device))
         if maps is None:
             return []
         require(
             maps.ndim == 4 and len(maps) == 2 and maps.shape[1] in (1, 3),
             f"{type(detector).__name__}.view must return a map of one or three channels for each image.",
         )
-        maps = torch.nn.functional.interpolate(maps.float().nan_to_num(0, 0, 0), pair.shape[-2:])
+        maps = torch.nn.functional.interpolate(maps.float().cpu().nan_to_num(0, 0, 0), pair.shape[-2:])
         return list(stretched(maps))
 
     def run(self, draft: Draft, rank: Rank) -> None:
