@@ -104,3 +104,12 @@ def test_without_a_target_it_reads_and_explains_any_size(shape):
     assert not sieve.needs.target
     for row, name in enumerate(explained.strongest):
         assert explained.evidence[name][row] == max(each[row] for each in explained.evidence.values())
+
+
+def test_it_explains_many_images_a_batch_at_a_time():
+    images, seen = (128 + 20 * noise(40, 1, 32, 32)).to(torch.uint8), []
+    sieve = Sieve(channels=1, attacks={}, training=RECIPE, use_target=False)
+    sieve.predictor.register_forward_pre_hook(lambda module, inputs: seen.append(len(inputs[0])))
+    explained = sieve.explain(images)
+    assert seen == [32, 8]
+    torch.testing.assert_close(explained.heat[-2:], sieve.explain(images[-2:]).heat)

@@ -13,6 +13,7 @@ from advsieve.detectors import Detector
 from advsieve.errors import InputError
 from advsieve.pipeline import configs
 from advsieve.pixels import as_float
+from advsieve.reporting import terminal
 
 QUICK = {
     "esrm": ["learners=3"],
@@ -99,6 +100,7 @@ def test_sieve_is_fitted_once_for_all_attacks_and_an_adaptive_one_knows_it(bench
     plain, adaptive = bench.result(0), bench.result(1)
     assert "detectors" not in adaptive["job"]["computed"]
     assert [each["conditions"]["attack_knew_detector"] for each in (plain, adaptive)] == [False, True]
+    assert "its own attacks: fgsm, pgd, " in terminal.fitted_on(plain["conditions"])[0]
     assert plain["detection_rate"] > 0.9
     assert bench.scores(1)["attacked_score"].median() < bench.scores(0)["attacked_score"].median() / 2
 
@@ -126,4 +128,6 @@ def test_a_detector_that_lacks_data_says_so_and_shows_as_not_run(bench, referenc
     assert pd.read_csv(bench.folder() / "summary.csv")["not_run"].tolist() == [1, 1, 1, 0]
     assert capsys.readouterr().out.count("not run") == 3
     for job, words in enumerate(["the training split", "all 10 classes", "20 reference images"]):
-        assert words in json.loads((bench.folder() / str(job) / "failure.json").read_text())["error"]
+        error = json.loads((bench.folder() / str(job) / "failure.json").read_text())["error"]
+        assert words in error
+        assert job == 0 or "shares.fit" in error  # A small folder's whole part is in use already.

@@ -17,6 +17,8 @@ from advsieve.rows import Rows, Selection, batches
 from advsieve.training.classification import Augmentation
 from advsieve.training.lesson import Lesson, Recipe
 
+MORE_FIT_IMAGES = "Add images, or raise shares.fit or samples.fit."
+
 Pair = tuple[Tensor, Tensor]
 """The features of clean images, and those of their adversarial twins."""
 
@@ -66,7 +68,7 @@ class Examples:
         if len(positions) < 2:
             raise NotRunError(
                 f"This detector learns from attacks that worked, and {len(positions)} of {len(self.clean)} "
-                "images have one. Raise samples.fit, or choose a stronger fit_attack."
+                f"images have one. {MORE_FIT_IMAGES} A stronger fit_attack may do too."
             )
         return Selection(self.clean, positions), Selection(self.attacked, positions)
 
@@ -105,6 +107,8 @@ class Detector(nn.Module, ABC):
     boundary: float | None = None
     """For a detector that is a classifier, the score at which its probability is one half."""
     fitted_on_harmless_changes = False
+    own_attacks: Sequence[str] = ()
+    """The names of the attacks that it crafts for itself while it is fitted."""
     files: Sequence[Path] = ()
     target: TunedModel
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from advsieve.detectors.base import Detector, FitData, Needs
+from advsieve.detectors.base import MORE_FIT_IMAGES, Detector, FitData, Needs
 from advsieve.detectors.classifiers import Forest, Logistic
 from advsieve.errors import NotRunError, require
 from advsieve.models.layers import choose_layers, tap
@@ -71,7 +71,7 @@ class MultiLID(Detector):
         if count < (least := min(self.neighbours, FEWEST_NEIGHBOURS)):
             raise NotRunError(
                 f"multiLID needs {least} reference images and as many to learn from, "
-                f"and there are {len(data.fit.clean)} fit images in all. Raise samples.fit."
+                f"and there are {len(data.fit.clean)} fit images in all. {MORE_FIT_IMAGES}"
             )
         references = Selection(data.fit.clean, torch.arange(count))
         self.reference = self.collect(lambda images: torch.cat(self.activations(images), 1), references).to(

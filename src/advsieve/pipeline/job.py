@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
+from advsieve.detectors.base import MORE_FIT_IMAGES
 from advsieve.errors import NotRunError
 from advsieve.evaluation.calibration import Scores, calibrate
 from advsieve.evaluation.controls import HELD_OUT_CHANGES, USUAL_CHANGES
@@ -134,7 +135,7 @@ class Job:
             and (found := len(set(self.images("fit").read("label")["label"]))) < plan.classes
         ):
             raise NotRunError(
-                f"{name} needs fit images of all {plan.classes} classes, and has {found}. Raise samples.fit."
+                f"{name} needs fit images of all {plan.classes} classes, and has {found}. {MORE_FIT_IMAGES}"
             )
 
     def check_models(self) -> None:

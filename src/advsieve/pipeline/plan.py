@@ -33,6 +33,7 @@ class DetectorChoice:
     needs: Needs
     boundary: float | None
     fitted_on_harmless_changes: bool
+    own_attacks: Sequence[str]
     files: Sequence[Path]
 
 
@@ -103,6 +104,7 @@ def choose_detector(name: str, node: Node, model: ModelChoice, classes: int, see
         detector.needs,
         detector.boundary,
         detector.fitted_on_harmless_changes,
+        detector.own_attacks,
         detector.files,
     )
 

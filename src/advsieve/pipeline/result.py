@@ -29,6 +29,7 @@ def conditions(plan: Plan) -> dict[str, Any]:
         "fit_attack": plan.fit_attack and plan.fit_attack.name,
         "fit_eps": plan.fit_attack and plan.fit_attack.blueprint.settings.get("eps"),
         "fit_model": plan.fit_model and plan.fit_model.name,
+        "own_attacks": ", ".join(plan.detector.own_attacks) or None,
         "pixels": settings.pixels,
         "fpr": settings.fpr,
         "seed": settings.seed,

@@ -95,6 +95,14 @@ def describe(conditions: Mapping[str, Any]) -> str:
     )
 
 
+def fitted_on(conditions: Mapping[str, Any]) -> list[str]:
+    """Say which attacks the detector has learnt from, if any."""
+    given, own = conditions.get("fit_attack"), conditions.get("own_attacks")
+    sources = [f"{given} against {conditions['fit_model']}"] if given else []
+    sources += [f"its own attacks: {own}"] if own else []
+    return [f"The detector was fitted on {source}." for source in sources]
+
+
 def print_result(result: Mapping[str, Any]) -> None:
     conditions, rows = result["conditions"], []
     for name, label in LABELS.items():
@@ -110,8 +118,8 @@ def print_result(result: Mapping[str, Any]) -> None:
         f"Threshold {result['threshold']:.5g}, for {conditions['fpr'] * 100:g}% false positives, "
         f"from {result['samples']['calibration']} clean images."
     )
-    if conditions["fit_attack"]:
-        say(f"The detector was fitted on {conditions['fit_attack']} against {conditions['fit_model']}.")
+    for sentence in fitted_on(conditions):
+        say(sentence)
     say("The attack " + ("knew" if conditions["attack_knew_detector"] else "did not know") + " the detector.")
     if result["above_chance"] is False:
         say("Detection is not above chance.")

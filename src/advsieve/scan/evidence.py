@@ -6,7 +6,7 @@ from scipy.special import bdtrik
 
 from advsieve.bundle import Description
 from advsieve.evaluation.rates import TAIL, Rate
-from advsieve.reporting.terminal import describe, figure, interval
+from advsieve.reporting.terminal import describe, figure, fitted_on, interval
 
 
 def can_clear(description: Description) -> bool:
@@ -45,7 +45,7 @@ def what_it_catches(description: Description) -> list[str]:
     if not conditions:
         return []
     knew = "knew" if conditions["attack_knew_detector"] else "did not know"
-    lines = [f"Measured as {describe(conditions)}. The attack {knew} the detector."]
+    lines = [f"Measured as {describe(conditions)}. The attack {knew} the detector.", *fitted_on(conditions)]
     if recalibration:
         lines.append(
             f"The threshold has since been set on {recalibration.own_clean.total:,} other clean files. "

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from advsieve.attacks import Mix
-from advsieve.detectors.base import Detector, FitData, Needs
+from advsieve.detectors.base import MORE_FIT_IMAGES, Detector, FitData, Needs
 from advsieve.detectors.sieve.alignment import alignment_map, decision_gradient
 from advsieve.detectors.sieve.examples import Twins, attack_all, cut, first_rows, load
 from advsieve.detectors.sieve.forgery import Forgeries, harmless_change
@@ -62,6 +62,7 @@ class Sieve(Detector):
         require(channels in (1, 3), f"sieve reads grey or RGB images, not {channels} channels.")
         self.needs = Needs(target=use_target, clean_images=True, training=True)
         self.attacks = Mix(attacks=attacks).attacks if use_target else {}
+        self.own_attacks = list(self.attacks)
         self.recipe, self.examples = training, examples
         self.predictor = Predictor(channels)
         self.pattern = PatternNetwork(channels, width).to(memory_format=torch.channels_last)
@@ -106,7 +107,13 @@ class Sieve(Detector):
     def explain(self, images: Tensor) -> Explanation:
         """Say which signal is behind each score, and where in the image."""
         check_images(images)
-        self.eval()
+        parts = [self.eval().explain_batch(part) for part in images.split(self.images_at_once(images))]
+        evidence, heat = (torch.cat(column) for column in zip(*parts, strict=True))
+        names = list(self.evidence)
+        strongest = [names[index] for index in evidence.argmax(1).tolist()]
+        return Explanation(dict(zip(names, evidence.T, strict=True)), strongest, heat)
+
+    def explain_batch(self, images: Tensor) -> tuple[Tensor, Tensor]:
         values, maps = self.read(images.detach().to(self.device))
         evidence, names = self.weigh(values), list(self.evidence)
         places = {name: functional.softplus(maps[name]) for name in KINDS}
@@ -114,11 +121,8 @@ class Sieve(Detector):
             places[name] = functional.avg_pool2d(maps[name].sum(1, keepdim=True), 3, 1, 1).relu()
         resized = [functional.interpolate(places[name], images.shape[2:], mode="bilinear") for name in names]
         heat = torch.cat(resized, 1)[torch.arange(len(images)), evidence.argmax(1)]
-        return Explanation(
-            dict(zip(names, evidence.T.to(images.device), strict=True)),
-            [names[index] for index in evidence.argmax(1).tolist()],
-            (heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-30)).to(images.device),
-        )
+        heat = heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-30)
+        return evidence.to(images.device), heat.to(images.device)
 
     def view(self, images: Tensor) -> Tensor:
         return self.explain(images).heat[:, None]
@@ -126,8 +130,8 @@ class Sieve(Detector):
     def fit(self, data: FitData) -> None:
         if len(data.validation.clean) < LEAST_VALIDATION_IMAGES:
             raise NotRunError(
-                f"sieve needs {LEAST_VALIDATION_IMAGES} validation images, a fifth of samples.fit, and has "
-                f"{len(data.validation.clean)}. Raise samples.fit."
+                f"sieve needs {LEAST_VALIDATION_IMAGES} validation images, a fifth of the fit part, and has "
+                f"{len(data.validation.clean)}. {MORE_FIT_IMAGES}"
             )
         rows, held_out = (
             first_rows(data.fit.clean, FIT_PIXELS),
