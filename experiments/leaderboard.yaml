@@ -17,3 +17,8 @@ hydra:
       - attack: adaptive
         attack.eps: 1/255,2/255,4/255,8/255
         samples.evaluation: {small: 100, paper: 1000}
+      - attack: adaptive  # the other form, for the detectors that have a gradient
+        attack.method: selective
+        attack.eps: 1/255,2/255,4/255,8/255
+        samples.evaluation: {small: 100, paper: 1000}
+        detector: feature_squeezing,spectral,mahalanobis,fadetector,sid,trapdoor,lhe_resnet,high_pass_resnet,sieve

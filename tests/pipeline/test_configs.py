@@ -67,6 +67,12 @@ def test_each_step_of_lhe_resnet_switches_and_no_score_depends_on_its_batch(equa
     )
 
 
+def test_a_nested_attack_that_goes_by_the_hardware_says_so():
+    assert plan_for("attack=mix").attack.has_auto_precision
+    assert plan_for("attack=jpeg").attack.has_auto_precision
+    assert not plan_for("attack=jpeg", "+attack.attack.precision=float32").attack.has_auto_precision
+
+
 def test_ebd_on_cifar10_catches_float_attacks_and_no_8_bit_ones(new_bench, data_root, reference_data):
     bench = new_bench()
     weights = reference_data / "weights" / "cifar10-resnet20.safetensors"

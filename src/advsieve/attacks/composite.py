@@ -26,6 +26,11 @@ def inner_attack(section: str, node: dict[str, Any], outer: Attack) -> Attack:
     return attack
 
 
+def precision_of(attacks: list[Attack]) -> str:
+    """Say `auto` if any of them goes by the hardware, which must then be part of the cache key."""
+    return "auto" if any(getattr(attack, "precision", None) == "auto" for attack in attacks) else "fixed"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Mix(Attack):
     """Each image gets one of `attacks`, drawn at random. Any wrong class counts as a success."""
@@ -38,6 +43,10 @@ class Mix(Attack):
 
     def members(self) -> list[Attack]:
         return [inner_attack(f"attacks.{name}", node, self) for name, node in sorted(self.attacks.items())]
+
+    @property
+    def precision(self) -> str:
+        return precision_of(self.members())
 
     def images_at_once(self, model: TunedModel, images: Tensor) -> int:
         return len(self.attacks) * super().images_at_once(model, images)
@@ -62,6 +71,10 @@ class SavedAsJPEG(Attack):
         super().__post_init__()
         require(1 <= self.quality <= 100, f"quality must be from 1 to 100, not {self.quality}.")
         inner_attack("attack", self.attack, self)
+
+    @property
+    def precision(self) -> str:
+        return precision_of([inner_attack("attack", self.attack, self)])
 
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
         adversarial = inner_attack("attack", self.attack, self)(model, images, goal.classes).images
