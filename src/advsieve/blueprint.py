@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -79,12 +79,16 @@ def resolve(target: str) -> Callable[..., Any]:
 def schema_of(factory: Callable[..., Any]) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     open_ended = False
+    declared = getattr(factory, "__dataclass_fields__", {}).items()
+    # The signature of a dataclass shows only a placeholder for these.
+    made_anew = {name: each.default_factory for name, each in declared if each.default_factory is not MISSING}
     for name, parameter in inspect.signature(factory, eval_str=True).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             open_ended = True
         elif parameter.kind is not parameter.VAR_POSITIONAL:
             kind = Any if parameter.annotation is parameter.empty else parameter.annotation
             default = ... if parameter.default is parameter.empty else parameter.default
+            default = made_anew[name]() if name in made_anew else default
             # The prefix keeps names such as `copy` or `json` clear of pydantic's own.
             fields[f"setting_{name}"] = (kind, Field(default, alias=name))
     config = ConfigDict(extra="allow" if open_ended else "forbid", arbitrary_types_allowed=True)
