@@ -21,7 +21,6 @@ hydra:
       - detector.magnitude: false,true
       - detector.backbone: {small: "resnet18,resnet50", paper: "resnet18,resnet34,resnet50"}
         detector.training.learning_rate: 0.001
-      - {detector.backbone: resnet20, detector.training.learning_rate: 0.005}
       - {detector.equalization: none, detector.filter: none}  # raw pixels
       - {dataset: cifar10, detector.window: {small: "3,5,9", paper: "3,5,9,15,27"}}
       - {dataset: cifar10, detector.cutoff: {small: "4,8,12", paper: "2,4,8,12,16"}}

@@ -26,6 +26,7 @@ CONFIGS = sorted(set(FOLDER.glob("*.yaml")) - {FOLDER / "external.yaml"})  # Tha
 OVERRIDES = {
     "cw_carlini": {"steps": 30, "searches": 4},
     "adaptive": {"steps": 30},
+    "low_frequency": {"band": 0.75},
     "jpeg": {"quality": 100},
     "apgd": {"steps": 10},
     "square": {"options": {"n_queries": 300}},
@@ -41,6 +42,8 @@ class Roughness(Detector):
 
 def read(path):
     node = OmegaConf.merge(OmegaConf.load(path), OVERRIDES.get(path.stem, {}))
+    if node.pop("defaults", None):
+        node.merge_with(OmegaConf.load(FOLDER.parent / "common" / path.name))
     root = OmegaConf.create({"dataset": {"suggested": {"eps": 0.1, "uap_eps": 0.1}}, "fit_attack": node})
     settings = read_fractions(OmegaConf.to_container(root.fit_attack, resolve=True))
     return get_class(settings.pop("_target_")), settings
