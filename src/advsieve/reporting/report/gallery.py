@@ -59,7 +59,7 @@ def draw_gallery(
             ]
             captions += ["flagged" if flagged else "passed" for flagged in example["flagged"]]
             axes.text(column, 1.15 * row + 0.49, captions[tile], ha="center", va="top", size=7)
-        labels.append(textwrap.fill(attack, 20))
+        labels.append(textwrap.fill(attack.replace("=", "= "), 16).replace("= ", "="))
     header = [*OWN_TILES, *map(heading, views)]
     axes.set_xticks(range(len(header)), header, size=8)
     axes.set_yticks([1.15 * row for row in range(len(labels))], labels, size=8)
