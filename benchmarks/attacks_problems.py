@@ -7,9 +7,10 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from advsieve.data.folders import image_files, read_folders
+from advsieve.data.folders import read_folders
 from advsieve.data.imagenet import ImageNet
 from advsieve.data.images import Preprocessing
+from advsieve.data.listing import image_files
 from advsieve.models import ResNet20
 from advsieve.models.target import Target
 from advsieve.pixels import as_float

@@ -6,8 +6,9 @@ import torch
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from advsieve.data.folders import ImageFiles, image_files
+from advsieve.data.folders import ImageFiles
 from advsieve.data.images import Preprocessing
+from advsieve.data.listing import image_files
 from advsieve.detectors import Examples
 from advsieve.models import ResNet20, timm_network
 from advsieve.models.tuned import TunedModel

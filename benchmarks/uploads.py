@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from advsieve import load_detector
 from advsieve.attacks import PGD, DeepFool
-from advsieve.data.folders import image_files
 from advsieve.data.images import to_pillow, to_tensor
+from advsieve.data.listing import image_files
 from advsieve.data.parts import divide
 from advsieve.detectors.sieve.pattern import KINDS
 from advsieve.evaluation.calibration import calibrate

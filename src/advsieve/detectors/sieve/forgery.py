@@ -60,6 +60,14 @@ def made_up_change(draw: Generator, shape: tuple[int, ...]) -> Field:
     return field * np.float32(log_uniform(draw, 0.6, 10) / root_mean_square(field))
 
 
+def gradient_like_change(draw: Generator, shape: tuple[int, ...]) -> Field:
+    """Return what stands in for a real attack where there is no target: nearly white, and often clipped."""
+    field = band_noise(draw, shape) + draw.standard_normal(shape, np.float32) * log_uniform(draw, 0.3, 2)
+    field += (field.mean(0) - field) * draw.uniform(-1, 0.5)
+    field = field.clip(*np.array([-1, 1]) * log_uniform(draw, 0.1, 5) * root_mean_square(field))
+    return np.asarray(field * log_uniform(draw, 0.5, 8) / root_mean_square(field), np.float32)
+
+
 def harmless_change(draw: Generator, tile: Tensor, share: float) -> Tensor:
     """With the probability `share`, return the tile after JPEG, a resize or a change of contrast."""
     kind = draw.random() / share
@@ -109,8 +117,10 @@ class Forgeries:
     def pair(self, position: int) -> Tensor:
         draw, turn = np.random.default_rng([self.seed, position]), position % PERIOD
         tile = self.tiles[int(draw.integers(len(self.tiles)))]
-        if not len(self.changes) or SAVED <= turn < SAVED + MADE_UP:
+        if SAVED <= turn < SAVED + MADE_UP:
             change = made_up_change(draw, tile.shape)
+        elif not len(self.changes):
+            change = gradient_like_change(draw, tile.shape)
         else:
             row = int(draw.integers(len(self.changes)))
             change = self.changes[row].numpy().astype(np.float32)
