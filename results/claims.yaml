@@ -237,7 +237,7 @@
   claim: "Table 3: feature squeezing misses FGSM"
   select: pixels=float detector=feature_squeezing attack=fgsm
   at_most: 0.03
-  why: &squeezers we use the squeezers of Xu et al., and the paper does not list its own
+  why: &squeezers ours are tuned on validation images, and the paper does not list its squeezers
 - study: ebd_comparison
   claim: "Table 3: feature squeezing misses BIM and MIM"
   select: pixels=float detector=feature_squeezing attack=bim,mim
@@ -323,7 +323,7 @@
   select: dataset=mnist detector=lhe_resnet attack=pgd
   figure: balanced_accuracy
   at_least: 0.999
-  why: &other_setup the paper's attack settings are not known, and the small scale has a smaller target and backbone
+  why: &other_setup the paper's attack settings are not known, and the small scale has a smaller target; ResNet50 as the backbone does no better in the ablation
 - study: lhe_comparison
   claim: "Table III: LHE-ResNet's accuracy on DeepFool, MNIST"
   select: dataset=mnist detector=lhe_resnet attack=deepfool
