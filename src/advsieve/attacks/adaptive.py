@@ -1,6 +1,5 @@
 """Attacks on the target and a fitted detector together (Bryniarski et al. 2022)."""
 
-import copy
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, Self, get_args
 
@@ -77,9 +76,7 @@ class Adaptive(Attack):
         return usable_eps(self.eps, self.pixels)
 
     def against(self, guard: Guard) -> Self:
-        informed = copy.copy(self)
-        object.__setattr__(informed, "guard", guard)
-        return informed
+        return self.holding("guard", guard)
 
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
         if self.guard is None:

@@ -1,5 +1,6 @@
 """The contract that every attack keeps, so that each subclass holds only its mathematics."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, Self, get_args
@@ -82,6 +83,12 @@ class Attack(ABC):
     def against(self, guard: Guard) -> Self:
         """Return this attack, knowing the detector. Called if `needs_detector`."""
         return self
+
+    def holding(self, name: str, value: object) -> Self:
+        """Return a copy with the field `name` set: one that is no setting, so `replace` cannot reach it."""
+        changed = copy.copy(self)
+        object.__setattr__(changed, name, value)
+        return changed
 
     def __call__(
         self,

@@ -1,6 +1,5 @@
 """A universal adversarial perturbation, fitted by descent on a clamped loss (Shafahi et al. 2020)."""
 
-import copy
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -84,9 +83,7 @@ class UAP(Attack):
 
     def with_state(self, state: dict[str, Tensor]) -> Self:
         require("perturbation" in state, "This is not a UAP's state. Pass what UAP.fit returned.")
-        fitted = copy.copy(self)
-        object.__setattr__(fitted, "perturbation", state["perturbation"])
-        return fitted
+        return self.holding("perturbation", state["perturbation"])
 
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
         if self.perturbation is None:

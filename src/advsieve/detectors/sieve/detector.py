@@ -78,11 +78,8 @@ class Sieve(Detector):
         values = [logits.mean((1, 2, 3)) for logits in maps.values()]
         if self.needs.target:
             gradient, logits = decision_gradient(self.target, images)
-            maps |= {
-                "alignment": alignment_map(residual, gradient),
-                "margin": gradient.abs(),
-                "confidence": gradient.abs(),
-            }
+            maps["alignment"] = alignment_map(residual, gradient)
+            maps["margin"] = maps["confidence"] = gradient.abs()
             first, second = logits.topk(2).values.T
             values += [
                 maps["alignment"].sum((1, 2, 3)),
