@@ -127,7 +127,7 @@ def test_a_detector_that_lacks_data_says_so_and_shows_as_not_run(bench, referenc
     assert bench.status("-m", "detector=sid,mahalanobis,multilid,ebd", *data) == 0
     assert pd.read_csv(bench.folder() / "summary.csv")["not_run"].tolist() == [1, 1, 1, 0]
     assert capsys.readouterr().out.count("not run") == 3
-    for job, words in enumerate(["the training split", "all 10 classes", "20 reference images"]):
+    for job, words in enumerate(["the training split", "all 10 classes", "50 images in the fit part"]):
         error = json.loads((bench.folder() / str(job) / "failure.json").read_text())["error"]
         assert words in error
         assert job == 0 or "shares.fit" in error  # A small folder's whole part is in use already.

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import sys
+from collections import Counter
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -16,6 +17,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from advsieve.cli import main
+from advsieve.data.images import Preprocessing
 from advsieve.errors import InputError
 from advsieve.pipeline.stages.learning import Training
 
@@ -101,7 +103,9 @@ def test_the_guides_example_runs_and_its_bundle_scores_as_the_job_did(desk, phot
     assert stored <= {"", ".json", ".safetensors", ".txt", ".yaml"}
 
 
-def test_a_timm_name_is_fine_tuned_from_its_weights_on_images_that_are_not_evaluated(desk, monkeypatch):
+def test_a_timm_name_is_fine_tuned_from_its_weights_on_images_that_are_not_evaluated(
+    desk, images, monkeypatch
+):
     create, trained_on, train = timm.create_model, set(), Training.train
 
     def marked_weights(name, pretrained=False, **settings):
@@ -111,7 +115,7 @@ def test_a_timm_name_is_fine_tuned_from_its_weights_on_images_that_are_not_evalu
 
     def watched(training, network, lesson, recipe):
         rows = lesson.training[0]
-        trained_on.update(f"{path.parent.name}/{path.name}" for path in rows.paths)
+        trained_on.update(image.tobytes() for image in rows[torch.arange(len(rows))].numpy())
         train(training, network, lesson, recipe)
 
     monkeypatch.setattr(timm, "create_model", marked_weights)
@@ -121,7 +125,8 @@ def test_a_timm_name_is_fine_tuned_from_its_weights_on_images_that_are_not_evalu
     (weights,) = desk.workdir.glob("cache/targets/*/*weights.safetensors")
     assert load_file(weights)["bn1.num_batches_tracked"] > 1000
     assert len(trained_on) == pytest.approx(result["rates"]["clean_accuracy"]["total"] * 2 / 3, abs=3)
-    assert not trained_on & set(result["evaluation_files"])
+    assert trained_on < {image.tobytes() for image in images[0]}
+    assert not trained_on & {image.tobytes() for image in images[0][numbers(result)]}
     assert report_settings(desk)["model.weights"] == "fine-tuned from test_resnet"
 
     again = desk.run("model.name=test_resnet", f"model.checkpoint={weights}", "attack=fgsm")
@@ -129,6 +134,57 @@ def test_a_timm_name_is_fine_tuned_from_its_weights_on_images_that_are_not_evalu
         again["rates"]["clean_accuracy"]["total"]
         == len(trained_on) + result["rates"]["clean_accuracy"]["total"]
     )
+
+
+QUICK_LINEAR = ["model._target_=lab.Linear", "model.training.epochs=3", "attack=fgsm"]
+
+
+def test_each_file_is_decoded_once_and_a_split_too_large_to_keep_gives_the_same_result(desk, monkeypatch):
+    read, reads = Preprocessing.read, Counter()
+    monkeypatch.setattr(Preprocessing, "read", lambda self, path: reads.update([path]) or read(self, path))
+    desk.run(*QUICK_LINEAR)
+    kept = desk.scores()
+    assert set(reads.values()) == {1}
+    shutil.rmtree(desk.workdir / "cache")
+    monkeypatch.setattr("advsieve.pipeline.stages.images.MOST_DECODED_BYTES", 0)
+    desk.run(*QUICK_LINEAR)
+    assert min(reads.values()) > 2
+    assert desk.scores().equals(kept)
+
+
+def test_ranks_share_a_folder_and_images_made_elsewhere(desk, images, tmp_path):
+    save_all(tmp_path, blended(*images), images[1])
+    given = [*QUICK_LINEAR[:2], "attack=external", f"attack.path={tmp_path}"]
+    desk.run(*given)
+    alone = desk.scores()
+    shutil.rmtree(desk.workdir / "cache")
+    desk.complete(*given, "trainer.devices=2")
+    assert alone["success"].any()
+    assert desk.scores()[["success", "attacked_score"]].equals(alone[["success", "attacked_score"]])
+
+
+def test_the_report_keeps_apart_models_that_learnt_from_other_images(desk, images, tmp_path):
+    found = []
+    save_all(tmp_path / "test", *(column[:200] for column in images))
+    for end in (260, 290):
+        save_all(tmp_path / "train", *(column[200:end] for column in images))
+        desk.run(*QUICK_LINEAR, f"dataset.path={tmp_path}")
+        found.append(report_settings(desk))
+    assert {key for key in found[0] if found[0][key] != found[1][key]} == {
+        "model.training_data",
+        "source_model.training_data",
+    }
+
+
+def test_too_few_images_for_a_detector_are_refused_before_any_training(desk, capsys):
+    assert desk.status(*QUICK_LINEAR, "detector=sieve", "samples.fit=49") == 2
+    assert "sieve needs 50 images in the fit part, and has 49" in capsys.readouterr().err
+    assert not (desk.workdir / "cache" / "targets").exists()
+
+
+def test_mahalanobis_asks_for_no_images_of_an_empty_class(desk):
+    given = ["model=cnn", "model.training.epochs=3", "attack=fgsm", "attack.eps=0.3", "detector=mahalanobis"]
+    assert desk.run(*given, "dataset.classes=[a,b,c,d]")["auroc"] > 0.9
 
 
 @pytest.fixture(scope="module")

@@ -37,8 +37,10 @@ class Needs:
     adversarial_images: bool = False
     training: bool = False
     """It calls `FitData.train`, so `fit` runs on every rank."""
+    fewest_images: int = 0
+    """In the fit part, of which a fifth is for validation."""
     every_class: bool = False
-    """There must be fit images of every class."""
+    """There must be fit images of every class that has any images."""
     training_split: bool = False
     """It has a `prepare`, which runs once for all attacks."""
     changes_target: bool = False

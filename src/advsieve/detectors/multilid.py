@@ -1,14 +1,15 @@
 """multiLID (Lorenz et al. 2023), and plain local intrinsic dimensionality (Ma et al. 2018)."""
 
+import math
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from advsieve.detectors.base import MORE_FIT_IMAGES, Detector, FitData, Needs
+from advsieve.detectors.base import Detector, FitData, Needs
 from advsieve.detectors.classifiers import Forest, Logistic
-from advsieve.errors import NotRunError, require
+from advsieve.errors import require
 from advsieve.models.layers import choose_layers, tap
 from advsieve.rows import Selection
 
@@ -23,7 +24,6 @@ class MultiLID(Detector):
     and logistic regression takes the forest's place.
     """
 
-    needs = Needs(target=True, adversarial_images=True)
     reference: Tensor
 
     def __init__(
@@ -39,6 +39,9 @@ class MultiLID(Detector):
         super().__init__()
         require(2 <= neighbours <= references, f"neighbours must be from 2 to references, not {neighbours}.")
         require(grid >= 1 and trees >= 1, "grid and trees must be at least 1.")
+        # Half of the fit images, less those for validation, may be references.
+        fewest = math.ceil(2.5 * min(neighbours, FEWEST_NEIGHBOURS))
+        self.needs = Needs(target=True, adversarial_images=True, fewest_images=fewest)
         self.asked, self.neighbours, self.references = layers, neighbours, references
         self.grid, self.trees = grid, trees
         self.classifier: Logistic | Forest = Logistic() if plain else Forest()
@@ -68,11 +71,6 @@ class MultiLID(Detector):
     def fit(self, data: FitData) -> None:
         assert data.fit.success is not None
         count = min(self.references, len(data.fit.clean) // 2)
-        if count < (least := min(self.neighbours, FEWEST_NEIGHBOURS)):
-            raise NotRunError(
-                f"multiLID needs {least} reference images and as many to learn from, "
-                f"and there are {len(data.fit.clean)} fit images in all. {MORE_FIT_IMAGES}"
-            )
         references = Selection(data.fit.clean, torch.arange(count))
         self.reference = self.collect(lambda images: torch.cat(self.activations(images), 1), references).to(
             self.device

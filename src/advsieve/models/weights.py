@@ -63,6 +63,7 @@ def load_weights(network: nn.Module, weights: Mapping[str, Tensor], origin: str)
     require(
         not faults,
         f"{origin} does not fit {type(network).__name__} on this data set: {'; '.join(faults[:3])}{more}. "
-        "Choose the model and data set that it was trained for.",
+        "Choose the model and data set that it was trained for. If your folders hold only some of its "
+        "classes, list them all as dataset.classes.",
     )
     network.load_state_dict(weights, strict=False)

@@ -12,6 +12,7 @@ from advsieve.detectors import Detector
 from advsieve.evaluation.curves import detection_at
 from advsieve.evaluation.rates import mean_of
 from advsieve.pipeline.cache import Cache
+from advsieve.pipeline.entries import checksum
 from advsieve.pipeline.job import Findings
 from advsieve.pipeline.model_choice import ModelChoice
 from advsieve.pipeline.plan import Plan
@@ -41,14 +42,15 @@ def own_settings(blueprint: Blueprint, leave: tuple[str, ...] = HANDED_DOWN) -> 
     return {"class": blueprint.target} | settings
 
 
-def model_settings(model: ModelChoice, cache: Cache) -> dict[str, Any]:
+def model_settings(model: ModelChoice, training_data: str | None, cache: Cache) -> dict[str, Any]:
     settings = own_settings(model.design.network) | {"mean": model.design.mean, "std": model.design.std}
     if model.settings.checkpoint:
         return settings | {"weights": fingerprint(cache, [model.settings.checkpoint]).content[:SHORT]}
     if not model.needs_training:
         return settings | {"weights": model.pretrained}
     weights = f"fine-tuned from {model.pretrained}" if model.pretrained else "trained"
-    return settings | {"weights": weights} | model.settings.model_dump(include={"training", "augmentation"})
+    settings |= {"weights": weights, "training_data": training_data}
+    return settings | model.settings.model_dump(include={"training", "augmentation"})
 
 
 def job_settings(plan: Plan, findings: Findings, result: dict[str, Any], cache: Cache) -> dict[str, str]:
@@ -62,6 +64,8 @@ def job_settings(plan: Plan, findings: Findings, result: dict[str, Any], cache: 
         "samples": samples,
         "detector": own_settings(plan.detector.blueprint),
     }
+    split = findings.training_split
+    training_data = checksum(f"{split.files.content}{split.names}".encode())[:SHORT] if split else None
     fit_images = {"fit_images": result["samples"]["fit"] + result["samples"]["validation"]}
     for role, attack in (("attack", plan.attack), ("fit_attack", plan.fit_attack)):
         if attack:
@@ -71,6 +75,10 @@ def job_settings(plan: Plan, findings: Findings, result: dict[str, Any], cache: 
                 del sections[role]["knew_detector"]  # It is among the conditions.
     if plan.detector.needs.fitting:
         sections["detector"] |= fit_images
+    if plan.detector.needs.training_split:
+        sections["detector"]["training_data"] = training_data
+    if plan.detector.own_attacks:
+        sections["detector"]["crafts_attacks"] = True
     if plan.detector.needs.changes_target:
         sections["detector"]["changes_target"] = True
     if plan.detector.files:
@@ -78,9 +86,7 @@ def job_settings(plan: Plan, findings: Findings, result: dict[str, Any], cache: 
     if plan.fit_attack:
         differs = sections["fit_attack_differs"] = sections["fit_attack"] != sections["attack"]
         sections["fitted_elsewhere"] = differs or plan.fit_model != plan.model
-    for role in ("model", "source_model", "fit_model"):
-        if model := getattr(plan, role):
-            sections[role] = model_settings(model, cache)
+    sections |= {role: model_settings(model, training_data, cache) for role, model in plan.models.items()}
     settings = {name: value for name, value in result["conditions"].items() if name not in DERIVED}
     settings = {name: value for name, value in settings.items() if value is not None} | flatten(sections)
     return {

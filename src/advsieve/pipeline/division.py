@@ -23,12 +23,12 @@ class Division:
 
 def divide_images(plan: Plan, cache: Cache) -> Division:
     settings = plan.settings
-    unseen = find_source(cache, plan.dataset, "test", plan.model.preprocessing)
+    unseen = find_source(cache, plan, "test")
     count = count_images(cache, unseen)
     sources = dict.fromkeys([*PARTS, "validation"], unseen)
     whole = divide(count, dict(settings.shares), settings.split_seed)
     if settings.calibrate_on == "train":
-        seen = sources["calibration"] = find_source(cache, plan.dataset, "train", plan.model.preprocessing)
+        seen = sources["calibration"] = find_source(cache, plan, "train")
         seen_count = count_images(cache, seen, decodes=False)
         whole["calibration"] = divide(seen_count, WHOLE, settings.split_seed)["calibration"]
     asked, usual = dict(settings.samples), dict(plan.usual_samples)

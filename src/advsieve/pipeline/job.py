@@ -1,6 +1,7 @@
 """One job's stages, in the protocol's order."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
@@ -60,6 +61,8 @@ class Findings:
     attacked: Table
     seconds_an_image: float
     fit_seconds: float | None
+    training_split: Source | None
+    """What the job's models or its detector learnt from, if any did."""
 
 
 class Job:
@@ -105,9 +108,18 @@ class Job:
             {name: self.scores(detector, table, name)["score"] for name, table in controls.items()},
         )
         accuracy, seconds = proportion(predictions.read("correct")["correct"]), clean_scores["seconds"].mean()
-        timings = seconds, self.fit_seconds(detector)
         return Findings(
-            self.division, target, accuracy, detector, calibration, scored, clean, attacked, *timings
+            self.division,
+            target,
+            accuracy,
+            detector,
+            calibration,
+            scored,
+            clean,
+            attacked,
+            seconds,
+            self.fit_seconds(detector),
+            self.training_split if plan.learns_from_training_split else None,
         )
 
     def fit_seconds(self, detector: StoredDetector) -> float | None:
@@ -125,28 +137,35 @@ class Job:
     def check_needs(self) -> None:
         plan = self.plan
         name, needs = plan.detector.name, plan.detector.needs
-        if needs.training_split and not plan.dataset.build().files("train"):
+        if needs.training_split and not plan.data.files("train"):
             raise NotRunError(
                 f"{name} needs the training split. Add train.npz or a folder named train, "
                 "or with dataset=folder set dataset.train_share."
             )
-        if (
-            needs.every_class
-            and (found := len(set(self.images("fit").read("label")["label"]))) < plan.classes
-        ):
+        found = sum(len(self.division.parts[part].positions) for part in ("fit", "validation"))
+        if found < needs.fewest_images:
             raise NotRunError(
-                f"{name} needs fit images of all {plan.classes} classes, and has {found}. {MORE_FIT_IMAGES}"
+                f"{name} needs {needs.fewest_images} images in the fit part, and has {found}. "
+                + MORE_FIT_IMAGES
             )
+        if needs.every_class:
+            # A class without any image, as an empty folder is, will not be met either.
+            classes = len(self.division.unseen.open().labels.unique())
+            if (found := len(set(self.images("fit").read("label")["label"]))) < classes:
+                raise NotRunError(
+                    f"{name} needs fit images of all {classes} classes, and has {found}. {MORE_FIT_IMAGES}"
+                )
 
     def check_models(self) -> None:
         """Find each model's faults before any of them is trained."""
         plan, images = self.plan, self.plan.model.preprocessing
-        for model in filter(None, (plan.model, plan.source_model, plan.fit_model)):
+        for model in plan.models.values():
             self.cache.ensure(FitCheck(model.design, images.channels, images.size, plan.classes))
             self.target_stage(model) if model.needs_training else self.target(model)
 
+    @cached_property
     def training_split(self) -> Source:
-        source = find_source(self.cache, self.plan.dataset, "train", self.plan.model.preprocessing)
+        source = find_source(self.cache, self.plan, "train")
         count_images(self.cache, source)
         return source
 
@@ -156,7 +175,7 @@ class Job:
             return ImportedTarget(model.design, fingerprint(self.cache, [settings.checkpoint]))
         if model.pretrained and not model.needs_training:
             return ImportedTarget(model.design, model.pretrained)
-        source, recipe, augmentation = self.training_split(), settings.training, settings.augmentation
+        source, recipe, augmentation = self.training_split, settings.training, settings.augmentation
         return (FineTunedTarget if model.pretrained else TrainedTarget)(
             model.design,
             source,
@@ -173,7 +192,7 @@ class Job:
     def prepared(self) -> Entry:
         plan = self.plan
         blank = StoredDetector(plan.detector.blueprint, self.target(plan.model))
-        source, augmentation = self.training_split(), plan.model.settings.augmentation
+        source, augmentation = self.training_split, plan.model.settings.augmentation
         return self.cache.ensure(
             PreparedDetector(
                 blank, source, augmentation, seed=self.seed, precision=self.precision, name=plan.detector.name

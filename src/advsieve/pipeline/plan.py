@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,21 @@ class Plan:
     detector: DetectorChoice
     fit_model: ModelChoice | None
     fit_attack: AttackChoice | None
+
+    @cached_property
+    def data(self) -> Dataset:
+        """The job's one instance, so that a large folder is listed once."""
+        dataset: Dataset = self.dataset.build()
+        return dataset
+
+    @property
+    def models(self) -> dict[str, ModelChoice]:
+        roles = {"model": self.model, "source_model": self.source_model, "fit_model": self.fit_model}
+        return {role: model for role, model in roles.items() if model}
+
+    @property
+    def learns_from_training_split(self) -> bool:
+        return self.detector.needs.training_split or any(each.needs_training for each in self.models.values())
 
     @property
     def dataset_name(self) -> str:

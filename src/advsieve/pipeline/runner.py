@@ -83,7 +83,7 @@ class Launch:
 
 def run_alone(launch: Launch) -> None:
     plan = launch.plan()
-    if found := plan.dataset.build().describe():
+    if found := plan.data.describe():
         images = plan.model.preprocessing
         say(f"Found {found}. The model takes them as {images.channels} x {images.size} x {images.size}.")
     with Store(launch.workdir).run(plan.settings.study, describe(conditions(plan))) as run:

@@ -10,15 +10,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from advsieve.attacks import Mix
-from advsieve.detectors.base import MORE_FIT_IMAGES, Detector, FitData, Needs
+from advsieve.detectors.base import Detector, FitData, Needs
 from advsieve.detectors.sieve.alignment import alignment_map, decision_gradient
-from advsieve.detectors.sieve.examples import Twins, attack_all, cut, first_rows, load
+from advsieve.detectors.sieve.examples import Twins, attack_all, cut, first_images
 from advsieve.detectors.sieve.forgery import Forgeries, harmless_change
 from advsieve.detectors.sieve.fusion import DISCOUNTS, Evidence, join
 from advsieve.detectors.sieve.pattern import KINDS, PatternNetwork, tell_patterns
 from advsieve.detectors.sieve.predictor import Predictor, predict_values
 from advsieve.detectors.sieve.windows import weighted_windows
-from advsieve.errors import NotRunError, require
+from advsieve.errors import require
 from advsieve.pixels import as_float, check_images
 from advsieve.training.lesson import Lesson, Recipe
 
@@ -26,7 +26,8 @@ FIT_PIXELS = 12_000_000
 """Of the fit images that are used: 11,700 from CIFAR-10, or 240 at 224 x 224."""
 ATTACKED_PIXELS = 5_000_000
 MOST_ROUNDS = 3
-LEAST_VALIDATION_IMAGES = 10
+FEWEST_IMAGES = 50
+"""Ten of them are for validation, and give the signals their scale."""
 
 
 @dataclass(frozen=True)
@@ -53,14 +54,14 @@ class Sieve(Detector):
         channels: int,
         attacks: dict[str, dict[str, Any]],
         training: Recipe,
-        examples: int = 30_000,
+        examples: int = 60_000,
         width: int = 64,
         use_target: bool = True,
     ) -> None:
         super().__init__()
         require(examples >= 100 and width >= 1, "examples must be at least 100, and width at least 1.")
         require(channels in (1, 3), f"sieve reads grey or RGB images, not {channels} channels.")
-        self.needs = Needs(target=use_target, clean_images=True, training=True)
+        self.needs = Needs(target=use_target, clean_images=True, training=True, fewest_images=FEWEST_IMAGES)
         self.attacks = Mix(attacks=attacks).attacks if use_target else {}
         self.own_attacks = list(self.attacks)
         self.recipe, self.examples = training, examples
@@ -125,16 +126,8 @@ class Sieve(Detector):
         return self.explain(images).heat[:, None]
 
     def fit(self, data: FitData) -> None:
-        if len(data.validation.clean) < LEAST_VALIDATION_IMAGES:
-            raise NotRunError(
-                f"sieve needs {LEAST_VALIDATION_IMAGES} validation images, a fifth of the fit part, and has "
-                f"{len(data.validation.clean)}. {MORE_FIT_IMAGES}"
-            )
-        rows, held_out = (
-            first_rows(data.fit.clean, FIT_PIXELS),
-            load(first_rows(data.validation.clean, FIT_PIXELS)),
-        )
-        tiles = cut(load(rows)).flatten(0, 1)
+        clean, held_out = (first_images(part.clean, FIT_PIXELS) for part in (data.fit, data.validation))
+        tiles = cut(clean).flatten(0, 1)
         windows = weighted_windows(tiles[:: max(1, len(tiles) // 300)].to(self.device))
         self.predictor.prime(windows)
         self.pattern.prime(windows)
@@ -142,7 +135,7 @@ class Sieve(Detector):
         twins = Twins(tiles[:0], tiles[:0])
         if self.needs.target:
             rounds = min(MOST_ROUNDS, max(1, ATTACKED_PIXELS // tiles[:, 0].numel()))
-            twins = attack_all(data, self.target, rows, self.attacks, rounds)
+            twins = attack_all(data, self.target, clean, self.attacks, rounds)
         sources, attacked = (cut(images).flatten(0, 1) for images in (twins.clean, twins.adversarial))
         changed = (sources != attacked).flatten(1).any(1)
         forgeries = Forgeries(

@@ -10,7 +10,7 @@ from advsieve.attacks import Mix
 from advsieve.detectors.base import FitData
 from advsieve.models.tuned import TunedModel
 from advsieve.pixels import as_uint8
-from advsieve.rows import Rows, Selection
+from advsieve.rows import Rows
 
 TILE = 32
 
@@ -21,14 +21,10 @@ def cut(images: Tensor) -> Tensor:
     return images.unfold(2, side, side).unfold(3, side, side).flatten(2, 3).transpose(1, 2)
 
 
-def first_rows(rows: Rows, pixels: int) -> Rows:
+def first_images(rows: Rows, pixels: int) -> Tensor:
     """Return as many images as hold about that many pixels."""
     area = rows[torch.arange(1)][0, 0].numel()
-    return Selection(rows, torch.arange(min(len(rows), max(8, pixels // area))))
-
-
-def load(rows: Rows) -> Tensor:
-    return as_uint8(rows[torch.arange(len(rows))])
+    return as_uint8(rows[torch.arange(min(len(rows), max(8, pixels // area)))])
 
 
 @dataclass(frozen=True)
@@ -39,18 +35,19 @@ class Twins:
     adversarial: Tensor
 
 
-def attack_all(data: FitData, target: TunedModel, rows: Rows, attacks: dict[str, Any], rounds: int) -> Twins:
+def attack_all(
+    data: FitData, target: TunedModel, clean: Tensor, attacks: dict[str, Any], rounds: int
+) -> Twins:
     """Give each image `rounds` attacks from the mix, away from the class that the target sees in it."""
-    clean, made = load(rows), []
+    made = []
     for number in range(rounds):
         mix = Mix(attacks=attacks, seed=data.seed * rounds + number)
 
         def craft(images: Tensor, mix: Mix = mix) -> Tensor:
-            images = as_uint8(images)
             result = mix(target, images, target.logits(images).argmax(1))
             return torch.where(result.success[:, None, None, None], as_uint8(result.images), images)
 
-        made.append(load(data.precompute(craft, rows)))
+        made.append(data.precompute(craft, clean)[torch.arange(len(clean))])
     clean, adversarial = clean.repeat(rounds, 1, 1, 1), torch.cat(made)
     worked = (clean != adversarial).flatten(1).any(1)
     return Twins(clean[worked], adversarial[worked])

@@ -1,7 +1,7 @@
 """From a data set's files to the clean 8-bit images of each part."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -11,16 +11,20 @@ from advsieve.blueprint import Blueprint
 from advsieve.data.dataset import Dataset, Split
 from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages
+from advsieve.data.listing import is_image_name
 from advsieve.errors import NotRunError
 from advsieve.pipeline.cache import Cache
 from advsieve.pipeline.entries import Draft, checksum
-from advsieve.pipeline.shards import Layout, Producer, ShardedStage
+from advsieve.pipeline.plan import Plan
+from advsieve.pipeline.shards import Layout, Producer, ShardedStage, Table
 from advsieve.pipeline.stage import Placement, Stage
 from advsieve.pipeline.stages.files import UserFiles, fingerprint
 from advsieve.rank import Rank
 from advsieve.rows import batches
 
 LOCATION = ("name", "path", "data_root")
+MOST_DECODED_BYTES = 4 * 10**9
+"""A split of image files up to this size is kept at the input size, so that no file is decoded twice."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,12 @@ class Source:
     names: str
     """A checksum of the files' names within the data set, since folders give the labels."""
     preprocessing: Preprocessing
+    decoded: Table | None = None
 
     def open(self) -> LabelledImages:
+        if self.decoded:
+            labels = torch.from_numpy(self.decoded.read("label")["label"])
+            return LabelledImages(self.decoded.column("images"), labels)
         dataset: Dataset = self.dataset.build()
         return dataset.open(self.split, self.files.paths, self.preprocessing)
 
@@ -45,22 +53,28 @@ class Source:
     def identity(self) -> dict[str, Any]:
         # The same data in another place is the same data.
         settings = {name: value for name, value in self.dataset.settings.items() if name not in LOCATION}
-        return vars(self) | {"dataset": Blueprint(self.dataset.target, settings)}
+        keyed = {name: value for name, value in vars(self).items() if name != "decoded"}
+        return keyed | {"dataset": Blueprint(self.dataset.target, settings)}
 
 
-def find_source(cache: Cache, blueprint: Blueprint, split: Split, preprocessing: Preprocessing) -> Source:
-    dataset: Dataset = blueprint.build()
-    paths = dataset.files(split)
+def find_source(cache: Cache, plan: Plan, split: Split) -> Source:
+    dataset, preprocessing = plan.data, plan.model.preprocessing
+    paths, folder = dataset.files(split), str(dataset.folder)
     remedy = {
         "test": f"Give dataset.path=DIR (in a study, paths.{dataset.name}=DIR), where DIR holds test.npz, "
         "or a folder of images for each class.",
         "train": "Add train.npz or a folder named train, or give trained weights as model.checkpoint.",
     }
     if not paths:
-        raise NotRunError(f"{dataset.folder} has no {split} images of {dataset.name}. {remedy[split]}")
-    names = "\0".join(str(path).removeprefix(str(dataset.folder)) for path in paths)
+        raise NotRunError(f"{folder} has no {split} images of {dataset.name}. {remedy[split]}")
+    names = "\0".join(str(path).removeprefix(folder) for path in paths)
     digest = checksum(names.encode(errors="surrogateescape"))
-    return Source(blueprint, split, fingerprint(cache, paths), digest, preprocessing)
+    source = Source(plan.dataset, split, fingerprint(cache, paths), digest, preprocessing)
+    size = len(paths) * preprocessing.channels * preprocessing.size**2
+    if not is_image_name(paths[0].name) or size > MOST_DECODED_BYTES:
+        return source
+    whole = PartImages(source, list(range(len(paths))))
+    return replace(source, decoded=Table(cache.ensure(whole), whole.layout))
 
 
 @dataclass(frozen=True)
@@ -88,6 +102,8 @@ class Census(Stage):
 
 
 def count_images(cache: Cache, source: Source, *, decodes: bool = True) -> int:
+    if source.decoded:
+        return source.decoded.layout.count
     return int(cache.ensure(Census(source, decodes)).read_json("count.json"))
 
 

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -34,9 +35,13 @@ def tiles(job: Job) -> list[NDArray[np.uint8]]:
     return [tile[::step, ::step] for tile in np.split(strip, job.record["example"]["tiles"], axis=1)]
 
 
+def wrapped(name: str, letters: int) -> str:
+    """Break lines at spaces, or else after `=` or `_`."""
+    return re.sub("([=_]) ", r"\1", textwrap.fill(re.sub("([=_])", r"\1 ", name), letters))
+
+
 def heading(view: Column) -> str:
-    lines = textwrap.wrap(view[0].replace("=", "= "), 15)
-    return "\n".join([*lines, "on clean" if view[1] == CLEAN_VIEW else "on adversarial"]).replace("= ", "=")
+    return f"{wrapped(view[0], 15)}\non {'clean' if view[1] == CLEAN_VIEW else 'adversarial'}"
 
 
 def draw_gallery(
@@ -59,7 +64,7 @@ def draw_gallery(
             ]
             captions += ["flagged" if flagged else "passed" for flagged in example["flagged"]]
             axes.text(column, 1.15 * row + 0.49, captions[tile], ha="center", va="top", size=7)
-        labels.append(textwrap.fill(attack.replace("=", "= "), 16).replace("= ", "="))
+        labels.append(wrapped(attack, 16))
     header = [*OWN_TILES, *map(heading, views)]
     axes.set_xticks(range(len(header)), header, size=8)
     axes.set_yticks([1.15 * row for row in range(len(labels))], labels, size=8)

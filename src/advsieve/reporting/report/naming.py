@@ -52,9 +52,9 @@ class Names:
         return self.of(row, "attack", with_eps) + f" from {self.of(row, 'source_model')}" * is_transferred
 
     def fit(self, row: Row) -> str:
-        """Return what the detector was fitted on, which is nothing for one that needs no attacks."""
+        """Return the attacks that the detector was fitted on."""
         if "fit_attack" not in row.settings:
-            return ""
+            return "its own attacks" if row.is_set("detector.crafts_attacks") else "no attacks"
         is_other = row.settings["fit_model"] != row.settings["model"]
         return self.of(row, "fit_attack") + f" against {self.of(row, 'fit_model')}" * is_other
 
