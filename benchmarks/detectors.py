@@ -18,7 +18,11 @@ from advsieve.pixels import as_uint8
 from benchmarks.common import argument_parser, print_table, timed
 
 CLASSES = 4
-QUICK = {"esrm": {"learners": 1}, "sieve": {"attacks": {"fgsm": {"_target_": "advsieve.attacks.FGSM"}}}}
+QUICK = {
+    "esrm": {"learners": 1},
+    "sieve": {"examples": 100, "attacks": {"fgsm": {"_target_": "advsieve.attacks.FGSM"}}},
+    "sieve_blind": {"examples": 100},
+}
 
 
 @dataclass

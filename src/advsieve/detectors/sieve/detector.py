@@ -141,11 +141,9 @@ class Sieve(Detector):
         forgeries = Forgeries(
             tiles, sources[changed], (attacked.short() - sources)[changed], self.examples, data.seed
         )
-        data.train(
-            self.pattern,
-            Lesson(partial(tell_patterns, self.predictor), [forgeries, forgeries.special_kinds()]),
-            self.recipe,
-        )
+        pairs = data.precompute(lambda positions: forgeries[positions.cpu()], torch.arange(self.examples))
+        lesson = Lesson(partial(tell_patterns, self.predictor), [pairs, forgeries.special_kinds()])
+        data.train(self.pattern, lesson, self.recipe)
         self.fit_evidence(held_out, data.seed)
 
     def fit_predictor(self, data: FitData, tiles: Tensor) -> None:
