@@ -8,5 +8,6 @@ hydra:
         samples.evaluation: {small: 1000, paper: 3000}
       dataset=cifar10:
         samples.evaluation: {small: 1000, paper: 3000}
+        model.training.epochs: {small: 10}
       model=vgg16:
         samples.evaluation: {small: 500}

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from advsieve.arguments import check_choice, check_count
 from advsieve.attacks.base import Attack, Guard, Scorer
 from advsieve.attacks.budget import check_eps, per_image, snap, usable_eps, whole_levels
-from advsieve.attacks.checks import check_choice, check_count
 from advsieve.attacks.evasion import Evasion, random_search
 from advsieve.attacks.goal import Goal
 from advsieve.errors import InputError

@@ -8,8 +8,9 @@ from typing import ClassVar, Protocol, Self, get_args
 import torch
 from torch import Tensor, nn
 
+from advsieve.arguments import check_choice, check_count
 from advsieve.attacks.budget import project, snap
-from advsieve.attacks.checks import check_choice, check_count, check_labels, count_classes
+from advsieve.attacks.checks import check_labels, count_classes
 from advsieve.attacks.goal import Goal, TargetRule, choose_targets
 from advsieve.errors import require
 from advsieve.models.tuned import TunedModel, batch_size, isolated, tune

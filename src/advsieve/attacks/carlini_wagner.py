@@ -7,16 +7,11 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
+from advsieve.arguments import check_choice, check_count, check_not_negative, check_positive
 from advsieve.attacks.base import TargetableAttack
 from advsieve.attacks.boundary import BoundaryWalk, squared_norm, step_length
 from advsieve.attacks.budget import per_image
-from advsieve.attacks.checks import (
-    check_choice,
-    check_count,
-    check_not_negative,
-    check_positive,
-    check_precision,
-)
+from advsieve.attacks.checks import check_precision
 from advsieve.attacks.cw_descent import Descent
 from advsieve.attacks.goal import Goal
 from advsieve.errors import require

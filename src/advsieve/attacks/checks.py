@@ -5,27 +5,10 @@ from typing import get_args
 import torch
 from torch import Tensor
 
+from advsieve.arguments import check_choice
 from advsieve.errors import InputError, require
 from advsieve.models.tuned import TunedModel
 from advsieve.models.variants import Precision
-
-
-def check_count(name: str, value: int, least: int = 1) -> None:
-    """Refuse a setting that is not a whole number of at least `least`."""
-    whole = isinstance(value, int) and not isinstance(value, bool)
-    require(whole and value >= least, f"{name} must be a whole number of at least {least}, not {value!r}.")
-
-
-def check_positive(name: str, value: float) -> None:
-    require(0 < value < torch.inf, f"{name} must be a finite number above 0, not {value!r}.")
-
-
-def check_not_negative(name: str, value: float) -> None:
-    require(0 <= value < torch.inf, f"{name} must be a finite number of at least 0, not {value!r}.")
-
-
-def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
-    require(value in choices, f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")
 
 
 def check_precision(precision: Precision) -> None:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from advsieve.arguments import check_count, check_not_negative
 from advsieve.attacks.base import Attack
 from advsieve.attacks.boundary import BoundaryWalk
-from advsieve.attacks.checks import check_count, check_not_negative
 from advsieve.attacks.goal import Goal
 from advsieve.models.tuned import TunedModel
 

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from advsieve.arguments import check_count, check_not_negative
 from advsieve.attacks.base import TargetableAttack
 from advsieve.attacks.budget import bounds, check_eps, per_image, usable_eps
-from advsieve.attacks.checks import check_count, check_not_negative, check_precision
+from advsieve.attacks.checks import check_precision
 from advsieve.attacks.goal import Goal
 from advsieve.errors import require
 from advsieve.models.tuned import TunedModel

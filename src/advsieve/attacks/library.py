@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from advsieve.arguments import check_choice, check_count, check_positive
 from advsieve.attacks.base import TargetableAttack
 from advsieve.attacks.budget import check_eps, round_within_norm, usable_eps
-from advsieve.attacks.checks import check_choice, check_count, check_positive
 from advsieve.attacks.goal import Goal
 from advsieve.attacks.library_model import LibraryModel, seeded_globally
 from advsieve.errors import InputError, require

@@ -10,15 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from advsieve.arguments import check_count, check_positive
 from advsieve.attacks.base import Attack
 from advsieve.attacks.budget import check_eps, usable_eps
-from advsieve.attacks.checks import (
-    check_count,
-    check_labels,
-    check_positive,
-    check_precision,
-    count_classes,
-)
+from advsieve.attacks.checks import check_labels, check_precision, count_classes
 from advsieve.attacks.goal import Goal
 from advsieve.errors import InputError, require
 from advsieve.models.tuned import TunedModel, batch_size, isolated, tune

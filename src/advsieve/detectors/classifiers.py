@@ -115,9 +115,8 @@ class Forest(nn.Module):
         children = []
         for root, tree in zip(roots, fitted, strict=True):
             own = np.stack([tree.children_left, tree.children_right], 1)
-            children.append(
-                root + np.where(own < 0, np.arange(len(own))[:, None], own)
-            )  # A leaf leads to itself.
+            # A leaf leads to itself.
+            children.append(root + np.where(own < 0, np.arange(len(own))[:, None], own))
         tables = {
             "roots": [roots],
             "children_of": children,

@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from advsieve.arguments import check_positive
 from advsieve.blueprint import Blueprint
 from advsieve.detectors.base import Detector, FitData, Needs
 from advsieve.errors import require
 from advsieve.features import deflect_pixels, entropy, float_non_local_means, median_smooth
-from advsieve.features.arguments import check_positive, check_window
+from advsieve.features.arguments import check_window
 from advsieve.models.weights import load_weights, read_checkpoint
 from advsieve.pixels import as_float
 

@@ -24,9 +24,8 @@ def sweep(calibration: Scores, clean: Scores, adversarial: Scores) -> dict[str, 
 def roc(clean: Scores, adversarial: Scores) -> tuple[Scores, Scores]:
     """Return the false-positive and detection rates of every threshold, from (0, 0) to (1, 1)."""
     thresholds = np.append(np.unique(np.concatenate([clean, adversarial]))[::-1], -np.inf)
-    return count_above(clean, thresholds) / len(clean), count_above(adversarial, thresholds) / len(
-        adversarial
-    )
+    false_positives, detections = (count_above(each, thresholds) / len(each) for each in (clean, adversarial))
+    return false_positives, detections
 
 
 def detection_at(rates: Scores, clean: Scores, adversarial: Scores) -> Scores:
@@ -57,7 +56,6 @@ def auroc(clean: Scores, attacked: Scores, success: NDArray[np.bool_]) -> Rate:
     influence[success] += (outranked - area) / len(adversarial)
     variance = float(np.square(influence).sum())
     size = area * (1 - area) / variance if variance > 0 and 0 < area < 1 else len(adversarial)
-    size = min(
-        size, 3 * len(adversarial)
-    )  # As precise as a sample can be against a known clean distribution.
+    # As precise as a sample can be against a known clean distribution.
+    size = min(size, 3 * len(adversarial))
     return Rate(area, *exact_bounds(area * size, size), None, len(adversarial))

@@ -4,7 +4,8 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from advsieve.features.arguments import check_positive, check_window
+from advsieve.arguments import check_positive
+from advsieve.features.arguments import check_window
 from advsieve.features.kernels import Array, map_planes
 
 _CHUNK_VALUES = 1 << 20

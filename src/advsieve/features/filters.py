@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from advsieve.arguments import check_positive
 from advsieve.errors import require
-from advsieve.features.arguments import check_positive
 from advsieve.pixels import as_float, check_images
 
 Filter = Literal["ideal", "gaussian", "butterworth"]
