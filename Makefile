@@ -6,7 +6,7 @@ DATA_ROOT ?= advsieve-work/data
 REFERENCE ?= $(or $(ADVSIEVE_REFERENCE_DATA),../shared/data)
 CHECKPOINT ?= $(REFERENCE)/weights/cifar10-resnet20.safetensors
 IMAGENET ?= $(REFERENCE)/imagenet-500
-BENCHMARKS ?= features steganalysis attacks detectors pipeline scan report
+BENCHMARKS ?= features steganalysis attacks detectors pipeline scan report interfaces
 
 .PHONY: run test lint wheel bench resilience ui install
 

@@ -375,7 +375,7 @@
   select: dataset=imagenet detector=lhe_resnet
   figure: error_rate_under_attack
   at_least: 0.937
-  why: our UAP is fitted by gradient descent, on as few fit images as are at hand
+  why: our UAP is fitted on 200 photos, too few to carry over to others, and by another method
 - study: lhe_universal
   claim: "Figure 6: LHE-ResNet's accuracy on UAP, ImageNet"
   select: dataset=imagenet detector=lhe_resnet
@@ -404,7 +404,7 @@
   figure: balanced_accuracy
   at_least: 0.98
   paper: almost 99%, on ImageNet only
-  why: *other_setup
+  why: a CIFAR-10 image has a 49th of the pixels to judge by
 
 - study: lhe_ablation
   claim: "Equalising first makes perturbations easier to detect (local less none)"

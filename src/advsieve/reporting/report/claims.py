@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from advsieve.blueprint import validate
 from advsieve.errors import InputError, first_line, require
+from advsieve.reporting.report.leaderboard import OF_AN_ATTACK
 from advsieve.reporting.report.naming import PIXELS, Names
 from advsieve.reporting.report.rows import FIT, Estimate, Row, matches, read_selection
 from advsieve.reporting.report.table import markdown_lines, markdown_text, number, written
@@ -151,7 +152,7 @@ def judge(claim: Claim, rows: Sequence[Row]) -> list[str]:
     subject = [settings["dataset"], settings["model"], PIXELS[settings["pixels"]]]
     if claim.figure != "threshold" and not claim.figure.startswith("clean_"):
         subject.append(names.attack(worst.row))
-    if len({names.detector(each.row) for each in found}) > 1:
+    if claim.figure not in OF_AN_ATTACK and len({names.detector(each.row) for each in found}) > 1:
         subject.append(names.detector(worst.row))
     several = len({each.value for each in found}) > 1
     size = worst.estimate.total or int(
