@@ -19,7 +19,7 @@ hydra:
       - detector.equalization: none,global,local,tiled
       - detector.filter: none,ideal,gaussian,butterworth
       - detector.magnitude: false,true
-      - detector.backbone: {small: "resnet18,resnet50", paper: "resnet18,resnet34,resnet50"}
+      - detector.backbone: {small: "resnet20,resnet18,resnet50", paper: "resnet18,resnet34,resnet50"}
         detector.training.learning_rate: 0.001
       - {detector.equalization: none, detector.filter: none}  # raw pixels
       - {dataset: cifar10, detector.window: {small: "3,5,9", paper: "3,5,9,15,27"}}

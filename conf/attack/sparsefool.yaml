@@ -1,3 +1,3 @@
-_target_: advsieve.attacks.TorchAttack
-name: SparseFool  # least L1, by changing few values
-steps: 10
+_target_: advsieve.attacks.SparseFool
+steps: 50
+reach: 3.0  # the paper's lambda

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from hypothesis import given
@@ -59,6 +61,21 @@ def test_alignment_tells_a_small_attack_from_noise_of_its_size(cifar_target, rea
     )
     assert max(harmless.median().abs(), noisy.median().abs()) < 1
     assert adversarial.median() > 4
+
+
+@pytest.mark.parametrize(("validation", "scaled_on"), [(10, 50), (60, 60)])
+def test_fit_images_make_up_for_few_validation_images(validation, scaled_on, monkeypatch):
+    images, seen = as_uint8(torch.sigmoid(noise(45 + validation, 1, 28, 28))), []
+    data = SimpleNamespace(
+        fit=SimpleNamespace(clean=images[validation:]),
+        validation=SimpleNamespace(clean=images[:validation]),
+        seed=0,
+        precompute=lambda function, rows: function(rows),
+        train=lambda *arguments: None,
+    )
+    monkeypatch.setattr(Sieve, "fit_evidence", lambda self, images, seed: seen.append(images))
+    Sieve(channels=1, attacks={}, training=RECIPE, examples=100, use_target=False).fit(data)
+    assert torch.equal(seen[0], images[:scaled_on])
 
 
 def test_evidence_is_minus_the_logarithm_of_the_tail():

@@ -146,6 +146,21 @@ def test_a_large_report_keeps_each_studys_first_figures_and_counts_the_rest(job)
     assert [len(section.charts) for section in sections] == [2, 0, 0, 2, 0, 0]
 
 
+def test_a_large_report_shares_its_figures_among_the_studies(job):
+    sections = make_sections(pool_jobs(job(0.5, study=study) for study in "abcdef"), [], [])
+    roc, gallery = sections[0].charts
+    limit_charts(sections, 6 * roc.cost + gallery.cost)
+    assert [len(section.charts) for section in sections] == [2, 1, 1, 1, 1, 1]
+
+
+def test_budgets_that_lie_close_together_keep_their_labels_apart(job):
+    for levels, places in (([1, 2, 8], [1, 2, 8]), ([1, 2, 255], [0, 1, 2])):
+        jobs = [job(0.5, eps=f"{level}/255", effective_eps=f"{level}/255") for level in levels]
+        axes = next(budget_charts(board_of(*jobs))).figure().axes[0]
+        assert axes.get_xticks().tolist() == pytest.approx(places)
+        assert [label.get_text() for label in axes.get_xticklabels()] == list(map(str, levels))
+
+
 NAME = r"=1+1 <b>x</b> $\no$ _a_ 5% & [c|d]"
 
 

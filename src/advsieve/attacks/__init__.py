@@ -9,6 +9,7 @@ from advsieve.attacks.goal import Goal
 from advsieve.attacks.gradient_sign import BIM, FGSM, MIM, PGD
 from advsieve.attacks.library import TorchAttack
 from advsieve.attacks.low_frequency import LowFrequency
+from advsieve.attacks.sparsefool import SparseFool
 from advsieve.attacks.universal import UAP
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "LowFrequency",
     "Mix",
     "SavedAsJPEG",
+    "SparseFool",
     "TargetableAttack",
     "TorchAttack",
 ]

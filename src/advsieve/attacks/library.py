@@ -27,7 +27,8 @@ def library_attacks() -> dict[str, Any]:
     """Return the classes that attack one model, by name."""
     import torchattacks  # Slow to import, and most jobs never need it.
 
-    names = sorted(set(torchattacks.__all__) - {"LGV", "MultiAttack"})
+    # Its SparseFool ends by changing nearly every value, or else fails.
+    names = sorted(set(torchattacks.__all__) - {"LGV", "MultiAttack", "SparseFool"})
     return {name: getattr(torchattacks, name) for name in names}
 
 

@@ -70,7 +70,10 @@ def start(config: DictConfig) -> None:
     workers_parent = os.getpid() if "n_jobs" in launcher and at_once > 1 else None
     state = SweepState(run.id, jobs, [job.overrides for job in planned], threads, at_once, workers_parent)
     state.write(folder)
-    say(f"Running {len(jobs)} job{'s' * (len(jobs) > 1)}" + (f", {at_once} at a time." if at_once > 1 else "."))
+    say(
+        f"Running {len(jobs)} job{'s' * (len(jobs) > 1)}"
+        + (f", {at_once} at a time." if at_once > 1 else ".")
+    )
     until_command_ends.push(lambda kind, error, traceback: finish(state, folder, store, run, error))
 
 

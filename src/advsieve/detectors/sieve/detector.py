@@ -27,7 +27,7 @@ FIT_PIXELS = 12_000_000
 ATTACKED_PIXELS = 5_000_000
 MOST_ROUNDS = 3
 FEWEST_IMAGES = 50
-"""Ten of them are for validation, and give the signals their scale."""
+"""To give the signals their scale. Where the validation images are fewer, fit images make up the number."""
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class Sieve(Detector):
         pairs = data.precompute(lambda positions: forgeries[positions.cpu()], torch.arange(self.examples))
         lesson = Lesson(partial(tell_patterns, self.predictor), [pairs, forgeries.special_kinds()])
         data.train(self.pattern, lesson, self.recipe)
-        self.fit_evidence(held_out, data.seed)
+        self.fit_evidence(torch.cat([held_out, clean[: max(0, FEWEST_IMAGES - len(held_out))]]), data.seed)
 
     def fit_predictor(self, data: FitData, tiles: Tensor) -> None:
         draw = np.random.default_rng(data.seed)

@@ -30,9 +30,9 @@ def pixel_tables(rows: Sequence[Row]) -> Iterator[Table]:
             span, key=lambda row: (natural(names.detector(row)), order.index(names.attack(row)))
         ):
             candidates = twins.get(row.identity(without=["pixels", *BUDGET]), [])
-            if row.settings["pixels"] == "float" or not candidates:
-                continue
             same, matched = (with_budget(candidates, row, key) for key in BUDGET[:2])
+            if row.settings["pixels"] == "float" or not (same or matched):
+                continue
             figures = [cell(same, "attack_success_rate"), detection_cell(same), detection_cell(matched)]
             figures += [cell(row, "attack_success_rate"), detection_cell(row)]
             lines.append([names.detector(row), names.attack(row), *figures])

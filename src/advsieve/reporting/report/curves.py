@@ -17,6 +17,7 @@ from advsieve.reporting.report.rows import Row, family_of, group_by
 Series = Mapping[str, Sequence[Row]]
 BARS = "Bars are 95% intervals."
 FEWEST_BUDGETS = 3
+CLOSEST_TICKS = 0.08
 
 
 def draw_roc(curves: Mapping[str, Row], legend: Mapping[str, Style], axes: Axes) -> None:
@@ -60,7 +61,9 @@ def draw_rates(series: Series, key: str, name: str, legend: Mapping[str, Style],
     is_numeric = len(numbers) == len(values)
     if key in BUDGET:
         numbers = [255 * number for number in numbers]
-    places = dict(zip(values, numbers if is_numeric else map(float, range(len(values))), strict=True))
+    # Values that would crowd each other's labels are spaced evenly.
+    to_scale = is_numeric and min(np.diff(numbers), default=1) > CLOSEST_TICKS * np.ptp(numbers)
+    places = dict(zip(values, numbers if to_scale else map(float, range(len(values))), strict=True))
     gap = min(np.diff(sorted(places.values())), default=1)
     for rank, (label, rows) in enumerate(series.items()):
         shift = 0.25 * gap * (rank - (len(series) - 1) / 2) / len(series)  # Bars would hide each other.

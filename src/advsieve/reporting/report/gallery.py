@@ -36,8 +36,9 @@ def tiles(job: Job) -> list[NDArray[np.uint8]]:
 
 
 def wrapped(name: str, letters: int) -> str:
-    """Break lines at spaces, or else after `=` or `_`."""
-    return re.sub("([=_]) ", r"\1", textwrap.fill(re.sub("([=_])", r"\1 ", name), letters))
+    """Break lines at spaces, and a word that is too long after `=` or `_`."""
+    words = [re.sub("([=_])", r"\1 ", word) if len(word) > letters else word for word in name.split()]
+    return re.sub("([=_]) ", r"\1", textwrap.fill(" ".join(words), letters))
 
 
 def heading(view: Column) -> str:

@@ -91,13 +91,14 @@ def compare_leaders(sections: Sequence[Section], pairs: float) -> int:
 
 
 def limit_charts(sections: Sequence[Section], panels: float) -> int:
-    """Keep charts of `panels` in all, each study's first of every kind first. Return how many go."""
-    seen: Counter[tuple[str, str]] = Counter()
+    """Keep charts of `panels` in all, a study's or a kind's first ones first. Return how many go."""
+    seen: Counter[object] = Counter()
     turns = []
     for section in sections:
         for chart in section.charts:
-            seen[section.study, chart.title] += 1
-            turns.append((seen[section.study, chart.title], chart))
+            study, kind = (section.study,), chart.title
+            seen.update([study, kind, (study, kind)])
+            turns.append(((seen[study, kind], min(seen[study], seen[kind])), chart))
     kept = set()
     for _, chart in sorted(turns, key=lambda turn: turn[0]):
         if chart.cost <= panels:
