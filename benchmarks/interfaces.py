@@ -56,6 +56,7 @@ def measure(files, folder):
     seconds["`score`, all images"], _ = timed(lambda: detector.score(images))
     mlflow.set_tracking_uri(Store(Workdir(work)).uri)
     model = mlflow.pyfunc.load_model(exported)
+    mlflow.set_tracking_uri(None)  # Later commands would inherit it.
     seconds["MLflow's `predict`, all images"], _ = timed(lambda: model.predict(images.numpy()))
     return seconds | {f"`{name}`": command(name, "--workdir", work) for name in ("report", "cache")}
 

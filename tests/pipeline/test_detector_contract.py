@@ -105,6 +105,12 @@ def test_sieve_is_fitted_once_for_all_attacks_and_an_adaptive_one_knows_it(bench
     assert bench.scores(1)["attacked_score"].median() < bench.scores(0)["attacked_score"].median() / 2
 
 
+def test_two_ranks_fit_a_sieve_that_detects(bench):
+    quick = [f"detector.{setting}" for setting in QUICK["sieve"]]
+    bench.complete("detector=sieve", *quick, "detector.examples=600", "attack=deepfool", "trainer.devices=2")
+    assert bench.result()["auroc"] > 0.9
+
+
 def test_an_adaptive_attack_meets_a_detector_that_was_fitted_on_pgd(bench):
     quick = ["detector=spectral", "attack=adaptive", "attack.steps=4", "samples.evaluation=10"]
     assert bench.status("-m", *quick, "attack.eps=0.1,0.2") == 0

@@ -13,6 +13,7 @@ import pytest
 from advsieve.reporting.report.boards import make_boards
 from advsieve.reporting.report.crossings import pixel_tables, transfers
 from advsieve.reporting.report.curves import ablation_charts, budget_charts, heat_maps
+from advsieve.reporting.report.gallery import wrapped
 from advsieve.reporting.report.leaderboard import TABLES
 from advsieve.reporting.report.page import report_files
 from advsieve.reporting.report.rows import pool_jobs
@@ -159,6 +160,24 @@ def test_budgets_that_lie_close_together_keep_their_labels_apart(job):
         axes = next(budget_charts(board_of(*jobs))).figure().axes[0]
         assert axes.get_xticks().tolist() == pytest.approx(places)
         assert [label.get_text() for label in axes.get_xticklabels()] == list(map(str, levels))
+
+
+def test_an_ablation_orders_numbers_by_size_and_ignores_what_follows_from_a_setting(job):
+    jobs = [job(0.5, detector__rate=rate) for rate in ("0.001", "0.0001")]
+    jobs.append(job(0.5, detector__rate="1e-05", detector__crafts_attacks="true"))
+    (axes,) = next(ablation_charts(board_of(*jobs))).figure().axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["1e-05", "0.0001", "0.001"]
+
+
+def test_an_attack_without_a_float_twin_is_not_set_beside_one(job):
+    jobs = [job(0.9, eps="4/255", pixels="float"), job(0.1, eps="4/255"), job(0.1, eps="8/255")]
+    (table,) = pixel_tables(pool_jobs(jobs))
+    assert [row[1] for row in table.rows] == ["pgd 4/255"]
+
+
+def test_gallery_labels_break_between_words():
+    assert wrapped("high_pass_resnet", 15) == "high_pass_\nresnet"
+    assert wrapped("ebd bit_depth=7", 12) == "ebd\nbit_depth=7"
 
 
 NAME = r"=1+1 <b>x</b> $\no$ _a_ 5% & [c|d]"

@@ -28,7 +28,7 @@ def divide_images(plan: Plan, cache: Cache) -> Division:
     sources = dict.fromkeys([*PARTS, "validation"], unseen)
     whole = divide(count, dict(settings.shares), settings.split_seed)
     if settings.calibrate_on == "train":
-        seen = sources["calibration"] = find_source(cache, plan, "train")
+        seen = sources["calibration"] = find_source(cache, plan, "train", decodes=False)
         seen_count = count_images(cache, seen, decodes=False)
         whole["calibration"] = divide(seen_count, WHOLE, settings.split_seed)["calibration"]
     asked, usual = dict(settings.samples), dict(plan.usual_samples)

@@ -46,6 +46,7 @@ class Sieve(Detector):
     It learns from `examples` made-up pairs an epoch, and from its own `attacks` on the fit images.
     """
 
+    version = 2
     fitted_on_harmless_changes = True
 
     def __init__(
@@ -126,7 +127,7 @@ class Sieve(Detector):
         return self.explain(images).heat[:, None]
 
     def fit(self, data: FitData) -> None:
-        clean, held_out = (first_images(part.clean, FIT_PIXELS) for part in (data.fit, data.validation))
+        clean = first_images(data.fit.clean, FIT_PIXELS, least=8)
         tiles = cut(clean).flatten(0, 1)
         windows = weighted_windows(tiles[:: max(1, len(tiles) // 300)].to(self.device))
         self.predictor.prime(windows)
@@ -144,7 +145,9 @@ class Sieve(Detector):
         pairs = data.precompute(lambda positions: forgeries[positions.cpu()], torch.arange(self.examples))
         lesson = Lesson(partial(tell_patterns, self.predictor), [pairs, forgeries.special_kinds()])
         data.train(self.pattern, lesson, self.recipe)
-        self.fit_evidence(torch.cat([held_out, clean[: max(0, FEWEST_IMAGES - len(held_out))]]), data.seed)
+        held_out = first_images(data.validation.clean, FIT_PIXELS, least=FEWEST_IMAGES)
+        added = first_images(data.fit.clean, 0, least=FEWEST_IMAGES - len(held_out))
+        self.fit_evidence(torch.cat([held_out, added]), data.seed)
 
     def fit_predictor(self, data: FitData, tiles: Tensor) -> None:
         draw = np.random.default_rng(data.seed)

@@ -21,10 +21,10 @@ def cut(images: Tensor) -> Tensor:
     return images.unfold(2, side, side).unfold(3, side, side).flatten(2, 3).transpose(1, 2)
 
 
-def first_images(rows: Rows, pixels: int) -> Tensor:
-    """Return as many images as hold about that many pixels."""
+def first_images(rows: Rows, pixels: int, *, least: int) -> Tensor:
+    """Return as many images as hold about that many pixels, and `least` of them if there are."""
     area = rows[torch.arange(1)][0, 0].numel()
-    return as_uint8(rows[torch.arange(min(len(rows), max(8, pixels // area)))])
+    return as_uint8(rows[torch.arange(min(len(rows), max(least, pixels // area)))])
 
 
 @dataclass(frozen=True)

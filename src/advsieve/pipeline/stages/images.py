@@ -57,7 +57,7 @@ class Source:
         return keyed | {"dataset": Blueprint(self.dataset.target, settings)}
 
 
-def find_source(cache: Cache, plan: Plan, split: Split) -> Source:
+def find_source(cache: Cache, plan: Plan, split: Split, *, decodes: bool = True) -> Source:
     dataset, preprocessing = plan.data, plan.model.preprocessing
     paths, folder = dataset.files(split), str(dataset.folder)
     remedy = {
@@ -71,7 +71,7 @@ def find_source(cache: Cache, plan: Plan, split: Split) -> Source:
     digest = checksum(names.encode(errors="surrogateescape"))
     source = Source(plan.dataset, split, fingerprint(cache, paths), digest, preprocessing)
     size = len(paths) * preprocessing.channels * preprocessing.size**2
-    if not is_image_name(paths[0].name) or size > MOST_DECODED_BYTES:
+    if not (decodes and is_image_name(paths[0].name)) or size > MOST_DECODED_BYTES:
         return source
     whole = PartImages(source, list(range(len(paths))))
     return replace(source, decoded=Table(cache.ensure(whole), whole.layout))

@@ -15,7 +15,7 @@ from advsieve.reporting.report.naming import Names, natural
 from advsieve.reporting.report.rows import Row, family_of, group_by
 
 Series = Mapping[str, Sequence[Row]]
-BARS = "Bars are 95% intervals."
+BARS = "Bars are 95% intervals. Where values would crowd each other, they are spaced evenly."
 FEWEST_BUDGETS = 3
 CLOSEST_TICKS = 0.08
 
@@ -58,7 +58,8 @@ def draw_rates(series: Series, key: str, name: str, legend: Mapping[str, Style],
     """Draw the figure `name` against the setting `key`. Only values that are numbers are joined."""
     values = sorted({row.settings[key] for rows in series.values() for row in rows}, key=natural)
     numbers = [number for value in values if (number := setting_number(value)) is not None]
-    is_numeric = len(numbers) == len(values)
+    if is_numeric := len(numbers) == len(values):  # By name, 1e-05 would follow 0.001.
+        values, numbers = [value for _, value in sorted(zip(numbers, values, strict=True))], sorted(numbers)
     if key in BUDGET:
         numbers = [255 * number for number in numbers]
     # Values that would crowd each other's labels are spaced evenly.

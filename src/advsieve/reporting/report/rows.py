@@ -30,6 +30,8 @@ PROTOCOL = (
 )
 """Rows are ranked or summarised together only where all these agree."""
 FIT = ("fit_attack", "fit_model")
+DERIVED = ("detector.crafts_attacks",)
+"""Other settings decide these, so they tell no rows apart."""
 SHORT_KEYS = {"eps": "attack.eps", "bit_depth": "detector.bit_depth"}
 
 
@@ -98,7 +100,7 @@ class Row:
             (key, value)
             for key, value in sorted(self.settings.items())
             if (family_of(key) in families or not families)
-            and key not in without
+            and key not in (*without, *DERIVED)
             and family_of(key) not in without
         )
 
