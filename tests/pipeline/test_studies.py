@@ -88,7 +88,7 @@ def test_an_ablation_runs_its_usual_detector_once():
     jobs = listed("experiment=lhe_ablation")
     usual = pd.DataFrame(jobs).fillna("unset").mode().iloc[0]
     changes = sorted(sum(job[key] != usual[key] for key in job) for job in jobs)
-    assert changes == [0, *[1] * 11, 2, 2, 2]  # Another backbone brings its own rate.
+    assert changes == [0, *[1] * 11, *[2] * 4]  # The backbones share a rate of their own.
 
 
 def test_weights_reach_one_model_in_each_of_its_roles_and_training_reaches_all():

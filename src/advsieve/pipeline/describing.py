@@ -1,6 +1,7 @@
 """What a job stores for `advsieve report`: the settings that tell it apart, and its illustrations."""
 
 import json
+import math
 from dataclasses import asdict
 from pathlib import PurePath
 from typing import Any
@@ -119,9 +120,9 @@ def report_files(plan: Plan, findings: Findings, result: dict[str, Any], cache: 
         "settings": job_settings(plan, findings, result, cache),
         "figures": result["rates"] | {name: {"value": value} for name, value in numbers.items()},
     }
-    for name in ("confidence", "l2"):  # The papers make claims of these, which takes an interval.
-        values = getattr(part.outcomes, name)[part.outcomes.success]
-        record["figures"][f"mean_{name}"] = asdict(mean_of(values))
+    for name, most in (("confidence", 1.0), ("l2", math.inf)):  # The papers' claims of these take intervals.
+        mean = mean_of(getattr(part.outcomes, name)[part.outcomes.success])
+        record["figures"][f"mean_{name}"] = asdict(mean) | {"high": mean.high and min(mean.high, most)}
     kind: Any = resolve(plan.detector.blueprint.target)
     with_entropy = plan.settings.record_entropy and isinstance(kind, type) and issubclass(kind, FORMS_OF_EBD)
     if with_entropy:
