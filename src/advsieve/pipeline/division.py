@@ -7,7 +7,7 @@ from advsieve.errors import require
 from advsieve.evaluation.calibration import images_needed, threshold_rank
 from advsieve.pipeline.cache import Cache
 from advsieve.pipeline.plan import Plan
-from advsieve.pipeline.stages.images import PartImages, Source, count_images, find_source
+from advsieve.pipeline.stages.images import PartImages, Source, find_source
 
 WHOLE = {"fit": 0.0, "calibration": 1.0, "evaluation": 0.0}
 
@@ -23,13 +23,11 @@ class Division:
 
 def divide_images(plan: Plan, cache: Cache) -> Division:
     settings = plan.settings
-    unseen = find_source(cache, plan, "test")
-    count = count_images(cache, unseen)
+    unseen, count = find_source(cache, plan, "test")
     sources = dict.fromkeys([*PARTS, "validation"], unseen)
     whole = divide(count, dict(settings.shares), settings.split_seed)
     if settings.calibrate_on == "train":
-        seen = sources["calibration"] = find_source(cache, plan, "train", decodes=False)
-        seen_count = count_images(cache, seen, decodes=False)
+        sources["calibration"], seen_count = find_source(cache, plan, "train", decodes=False)
         whole["calibration"] = divide(seen_count, WHOLE, settings.split_seed)["calibration"]
     asked, usual = dict(settings.samples), dict(plan.usual_samples)
     positions = {part: take(part, whole[part], asked[part], usual[part]) for part in PARTS}

@@ -35,7 +35,7 @@ from advsieve.pipeline.stages.examples import (
 )
 from advsieve.pipeline.stages.external import pair
 from advsieve.pipeline.stages.files import fingerprint
-from advsieve.pipeline.stages.images import Source, count_images, find_source
+from advsieve.pipeline.stages.images import Source, find_source
 from advsieve.pipeline.stages.learning import TrainingPrecision
 from advsieve.pipeline.stages.targets import (
     FineTunedTarget,
@@ -165,8 +165,7 @@ class Job:
 
     @cached_property
     def training_split(self) -> Source:
-        source = find_source(self.cache, self.plan, "train")
-        count_images(self.cache, source)
+        source, _ = find_source(self.cache, self.plan, "train")
         return source
 
     def target_stage(self, model: ModelChoice) -> ImportedTarget | TrainedTarget:

@@ -57,7 +57,8 @@ class Source:
         return keyed | {"dataset": Blueprint(self.dataset.target, settings)}
 
 
-def find_source(cache: Cache, plan: Plan, split: Split, *, decodes: bool = True) -> Source:
+def find_source(cache: Cache, plan: Plan, split: Split, *, decodes: bool = True) -> tuple[Source, int]:
+    """Return a split and its number of images. With `decodes`, a damaged image is found now."""
     dataset, preprocessing = plan.data, plan.model.preprocessing
     paths, folder = dataset.files(split), str(dataset.folder)
     remedy = {
@@ -71,10 +72,10 @@ def find_source(cache: Cache, plan: Plan, split: Split, *, decodes: bool = True)
     digest = checksum(names.encode(errors="surrogateescape"))
     source = Source(plan.dataset, split, fingerprint(cache, paths), digest, preprocessing)
     size = len(paths) * preprocessing.channels * preprocessing.size**2
-    if not (decodes and is_image_name(paths[0].name)) or size > MOST_DECODED_BYTES:
-        return source
-    whole = PartImages(source, list(range(len(paths))))
-    return replace(source, decoded=Table(cache.ensure(whole), whole.layout))
+    if decodes and is_image_name(paths[0].name) and size <= MOST_DECODED_BYTES:
+        whole = PartImages(source, list(range(len(paths))))
+        return replace(source, decoded=Table(cache.ensure(whole), whole.layout)), len(paths)
+    return source, int(cache.ensure(Census(source, decodes)).read_json("count.json"))
 
 
 @dataclass(frozen=True)
@@ -99,12 +100,6 @@ class Census(Stage):
 
     def confirm(self) -> None:
         self.source.files.confirm()
-
-
-def count_images(cache: Cache, source: Source, *, decodes: bool = True) -> int:
-    if source.decoded:
-        return source.decoded.layout.count
-    return int(cache.ensure(Census(source, decodes)).read_json("count.json"))
 
 
 @dataclass(frozen=True)

@@ -96,11 +96,12 @@ class Row:
 
     def identity(self, *families: str, without: Sequence[str] = ()) -> Identity:
         """Return the settings of `families`, or all, less the keys and families in `without`."""
+        left_out = {*without, *DERIVED}
         return tuple(
             (key, value)
             for key, value in sorted(self.settings.items())
             if (family_of(key) in families or not families)
-            and key not in (*without, *DERIVED)
+            and key not in left_out
             and family_of(key) not in without
         )
 
