@@ -6,14 +6,14 @@ import torch
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
+from advsieve.config import app, locations
 from advsieve.data.folders import ImageFiles
 from advsieve.data.images import Preprocessing
 from advsieve.data.listing import image_files
 from advsieve.detectors import Examples
+from advsieve.engine.plan import choose_detector, make_plan
 from advsieve.models import ResNet20, timm_network
 from advsieve.models.tuned import TunedModel
-from advsieve.pipeline import app, configs
-from advsieve.pipeline.plan import choose_detector, make_plan
 from advsieve.pixels import as_uint8
 from benchmarks.common import argument_parser, print_table, timed
 
@@ -36,18 +36,18 @@ class Untrained:
     def precompute(self, function, rows):
         return function(rows[torch.arange(len(rows))])
 
-    def train(self, network, lesson, recipe):
+    def train(self, network, task, recipe):
         pass
 
 
 def build(name, dataset, target, images):
-    with initialize_config_dir(str(configs.CONF), version_base="1.3"):
+    with initialize_config_dir(str(locations.CONF), version_base="1.3"):
         config = OmegaConf.to_container(
             compose("config", [f"dataset={dataset}", f"detector={name}"]), resolve=True
         )
     plan = make_plan(config, {})
     node = plan.settings.detector | QUICK.get(name, {})
-    detector = choose_detector(name, node, plan.model, CLASSES, 0).blueprint.build()
+    detector = choose_detector(name, node, plan.model, CLASSES, 0).spec.build()
     if detector.needs.target:
         detector.attach(target)
     if detector.needs.fitting:
@@ -74,7 +74,7 @@ def main():
     ):
         target = TunedModel(network)
         images = ImageFiles(files, Preprocessing(3, size, size))[torch.arange(max(40, count))]
-        for name in configs.choices("detector"):
+        for name in locations.choices("detector"):
             if name != "ebd_purifier":
                 own = milliseconds(build(name, dataset, target, images[:40]).score, images[:count])
                 forward = milliseconds(target.logits, images[:count])

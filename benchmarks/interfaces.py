@@ -12,7 +12,7 @@ from PIL import Image
 from advsieve import load_detector
 from advsieve.data.images import to_pillow
 from advsieve.data.listing import image_files
-from advsieve.reporting.store import Store
+from advsieve.tracking.store import Store
 from advsieve.workdir import Workdir
 from benchmarks.commands import ADVSIEVE, run
 from benchmarks.common import argument_parser, cifar10_test, print_table, timed

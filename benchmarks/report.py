@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from advsieve.reporting.store import Store
+from advsieve.tracking.store import Store
 from advsieve.workdir import Workdir
 from benchmarks.commands import ADVSIEVE, run
 from benchmarks.common import argument_parser, print_table, timed

@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from advsieve.reporting.store import Store
+from advsieve.tracking.store import Store
 from advsieve.workdir import Workdir
 from benchmarks.commands import ADVSIEVE, run
 from benchmarks.common import print_table

@@ -14,11 +14,11 @@ from PIL import Image
 from torchvision import transforms
 
 from advsieve import load_detector
-from advsieve.blueprint import Blueprint
 from advsieve.bundle import Description, write_bundle
 from advsieve.cli import main
 from advsieve.data.images import Preprocessing, to_pillow
 from advsieve.data.listing import image_files
+from advsieve.spec import ObjectSpec
 from benchmarks.commands import ADVSIEVE
 from benchmarks.common import argument_parser, cifar10_test, print_table, timed
 
@@ -27,7 +27,7 @@ REPEATS = 3
 
 def ebd_bundle(folder, preprocessing):
     """EBD scores fastest, so it leaves the scan's own overhead the least to hide behind."""
-    detector = Blueprint("advsieve.detectors.EBD", {"bit_depth": 7})
+    detector = ObjectSpec("advsieve.detectors.EBD", {"bit_depth": 7})
     write_bundle(folder, Description(detector, None, preprocessing, 1.0, 0.025, {}), None, None)
     return folder
 

@@ -44,4 +44,4 @@ hydra:
     dir: ${path:${workdir}}/outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
   callbacks:
     sweep:
-      _target_: advsieve.pipeline.app.SweepOpener
+      _target_: advsieve.config.app.SweepOpener

@@ -17,7 +17,6 @@ from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
 from advsieve import attacks, detectors, models
-from advsieve.blueprint import Blueprint
 from advsieve.data.images import Preprocessing
 from advsieve.detectors import Detector
 from advsieve.errors import InputError, require
@@ -25,6 +24,7 @@ from advsieve.evaluation.rates import Rate
 from advsieve.models.design import TargetDesign
 from advsieve.models.tuned import TunedModel
 from advsieve.pixels import check_layout
+from advsieve.spec import ObjectSpec
 
 FORMAT = 1
 MANIFEST, DETECTOR_WEIGHTS, TARGET_WEIGHTS = "bundle.json", "detector.safetensors", "target.safetensors"
@@ -52,7 +52,7 @@ class Description:
     scores of clean images and successful attacks are kept, to be counted against another threshold.
     """
 
-    detector: Blueprint
+    detector: ObjectSpec
     target: TargetDesign | None
     preprocessing: Preprocessing
     threshold: float
@@ -93,7 +93,7 @@ class CalibratedDetector:
 
 
 def assemble(
-    blueprint: Blueprint,
+    spec: ObjectSpec,
     weights: Path | None,
     target: TargetDesign | None,
     target_weights: Path | None,
@@ -101,7 +101,7 @@ def assemble(
 ) -> Detector:
     """Build a detector, and give it its fitted state and its target if it has them."""
     with torch.random.fork_rng([]):  # Initialising a network draws numbers.
-        detector: Detector = blueprint.build()
+        detector: Detector = spec.build()
         if target and target_weights:
             detector.attach(TunedModel(target.load(target_weights).to(device)))
     if weights:

@@ -15,9 +15,9 @@ from torch import nn
 
 from advsieve.attacks import Guard, TorchAttack
 from advsieve.detectors import Detector
+from advsieve.engine.settings import read_fractions
 from advsieve.errors import InputError
 from advsieve.models.tuned import TunedModel
-from advsieve.pipeline.settings import read_fractions
 from advsieve.pixels import as_float, as_uint8
 
 FOLDER = Path(__file__).parents[2] / "conf" / "attack"

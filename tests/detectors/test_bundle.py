@@ -7,15 +7,15 @@ import torch
 from safetensors.torch import save_file
 
 from advsieve import load_detector
-from advsieve.blueprint import Blueprint
 from advsieve.bundle import Description, read_description, write_bundle
 from advsieve.data.images import Preprocessing
 from advsieve.errors import InputError
+from advsieve.spec import ObjectSpec
 
 
 def export(folder, target="advsieve.detectors.EBD"):
     description = Description(
-        Blueprint(target, {"bit_depth": 6}), None, Preprocessing(1, 8, 8), 0.5, 0.025, {}
+        ObjectSpec(target, {"bit_depth": 6}), None, Preprocessing(1, 8, 8), 0.5, 0.025, {}
     )
     write_bundle(folder, description, None, None)
     return folder

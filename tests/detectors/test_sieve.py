@@ -9,14 +9,14 @@ from scipy import stats
 from advsieve.attacks import CarliniWagner
 from advsieve.detectors import Sieve
 from advsieve.detectors.sieve.alignment import alignment_map, decision_gradient
-from advsieve.detectors.sieve.forgery import Forgeries
 from advsieve.detectors.sieve.fusion import Evidence, join
 from advsieve.detectors.sieve.predictor import Predictor
+from advsieve.detectors.sieve.synthetic import SyntheticPairs
 from advsieve.detectors.sieve.windows import weighted_windows
 from advsieve.evaluation.controls import matched_noise
 from advsieve.models.tuned import TunedModel
 from advsieve.pixels import as_uint8
-from advsieve.training.lesson import Recipe
+from advsieve.training.task import Recipe
 
 RECIPE = Recipe(optimizer="adam", learning_rate=0.01, epochs=1, batch_size=8)
 
@@ -104,9 +104,9 @@ def test_no_signal_can_lower_the_score(evidence, signal):
 @pytest.mark.parametrize("channels", [1, 3])
 def test_a_forgery_depends_on_its_position_alone(channels):
     tiles = (128 + 20 * noise(5, channels, 28, 28)).to(torch.uint8)
-    forgeries = Forgeries(tiles, tiles, (3 * noise(5, channels, 28, 28)).short(), 48, seed=0)
-    pairs = forgeries[torch.arange(48)]
-    assert torch.equal(forgeries[torch.tensor([30, 2])], pairs[[30, 2]])
+    synthetic = SyntheticPairs(tiles, tiles, (3 * noise(5, channels, 28, 28)).short(), 48, seed=0)
+    pairs = synthetic[torch.arange(48)]
+    assert torch.equal(synthetic[torch.tensor([30, 2])], pairs[[30, 2]])
     assert (pairs[:, 0] != pairs[:, 1]).flatten(1).any(1).all()
 
 

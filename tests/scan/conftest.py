@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from advsieve.blueprint import Blueprint
 from advsieve.bundle import Description, write_bundle
 from advsieve.cli import main
 from advsieve.data.images import Preprocessing
 from advsieve.detectors import Detector
+from advsieve.spec import ObjectSpec
 
 BRIGHTNESS = f"{__name__}:Brightness"
 
@@ -33,7 +33,7 @@ def export(tmp_path):
         conditions |= {"model": "net", "source_model": "net", "pixels": pixels, "attack_knew_detector": False}
         rates = {"detection_rate": rate(93, 100, 0.86, 0.97), "false_positive_rate": rate(3, 100, 0.01, 0.08)}
         description = Description(
-            Blueprint(detector, {}),
+            ObjectSpec(detector, {}),
             None,
             Preprocessing(channels, 16, 16),
             200.0,

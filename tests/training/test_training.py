@@ -5,19 +5,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from advsieve.pipeline.entries import Draft
-from advsieve.pipeline.stages.learning import Training
+from advsieve.cache.entries import Draft
+from advsieve.engine.stages.learning import Training
 from advsieve.rank import Rank
 from advsieve.rows import Selection
-from advsieve.training.batches import Orders, loader
+from advsieve.training.batches import BatchSampler, loader
 from advsieve.training.classification import Augmentation, Classify
-from advsieve.training.lesson import Lesson, Recipe
+from advsieve.training.task import Recipe, TrainingTask
 
 
 @given(rows=st.integers(1, 200), size=st.integers(2, 64), ranks=st.integers(1, 4), epoch=st.integers(0, 3))
 def test_ranks_together_see_exactly_the_batches_of_one(rows, size, ranks, epoch):
     def dealt(rank):
-        orders = Orders(rows, size, 0, rank, epoch)
+        orders = BatchSampler(rows, size, 0, rank, epoch)
         return [set(zip(each.positions.tolist(), each.draws[:, 0].tolist(), strict=True)) for each in orders]
 
     whole, shares = dealt(Rank()), [dealt(Rank(index, ranks)) for index in range(ranks)]
@@ -35,8 +35,8 @@ def test_the_best_epoch_on_validation_is_kept(tmp_path):
     images, labels = torch.eye(2).repeat(8, 1).view(16, 1, 1, 2), torch.arange(2).repeat(8)
     network = nn.Sequential(nn.Flatten(), nn.Linear(2, 2))
     training = Training(Draft(tmp_path), Rank(), 0, "32-true", "")
-    lesson = Lesson(Classify(Augmentation()), [images, labels], [images, 1 - labels])
-    training.train(network, lesson, Recipe(optimizer="sgd", learning_rate=0.1, epochs=3, batch_size=4))
+    task = TrainingTask(Classify(Augmentation()), [images, labels], [images, 1 - labels])
+    training.train(network, task, Recipe(optimizer="sgd", learning_rate=0.1, epochs=3, batch_size=4))
     losses = [epoch["validation_loss"] for epoch in training.histories[0]]
     assert losses[0] < losses[2]
     assert nn.functional.cross_entropy(network(images), 1 - labels).item() == pytest.approx(losses[0])

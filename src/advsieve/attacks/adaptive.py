@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from advsieve.arguments import check_choice, check_count
 from advsieve.attacks.base import Attack, Guard, Scorer
-from advsieve.attacks.budget import check_eps, per_image, snap, usable_eps, whole_levels
+from advsieve.attacks.budget import check_eps, per_image, quantize, usable_eps, whole_levels
 from advsieve.attacks.evasion import Evasion, random_search
 from advsieve.attacks.goal import Goal
 from advsieve.errors import InputError
@@ -18,7 +18,7 @@ from advsieve.models.tuned import TunedModel
 Method = Literal["orthogonal", "selective", "queries", "random"]
 
 MOMENTUM = 0.7
-FIRST_STRIDE, LAST_STRIDE = 0.5 / 255, 0.2 / 255
+FIRST_STEP, LAST_STEP = 0.5 / 255, 0.2 / 255
 """A step's root mean square. It grows until the target is first fooled, and then falls to the last."""
 LEAST_GROWTH = 1.25
 PROBED_IMAGES = 4
@@ -31,7 +31,7 @@ def unit(direction: Tensor) -> Tensor:
     return direction / per_image(direction.square().mean((1, 2, 3)).sqrt().clamp(min=1e-30))
 
 
-def discreet(direction: Tensor) -> Tensor:
+def smooth_luminance(direction: Tensor) -> Tensor:
     """Keep the smooth change in brightness, to which detectors of pixel noise are least sensitive."""
     grey = functional.pad(direction.mean(1, keepdim=True), (1, 1, 1, 1), "replicate")
     for _ in range(2):
@@ -91,8 +91,8 @@ class Adaptive(Attack):
             return evasion.best
         has_gradient = self.method != "queries" and gives_gradient(self.guard.detector, images)
         # Each start takes the images that those before it left flagged.
-        for is_discreet in (True, False):
-            self.descend(evasion, self.steps // (2 if has_gradient else 5), is_discreet, has_gradient)
+        for is_smooth in (True, False):
+            self.descend(evasion, self.steps // (2 if has_gradient else 5), is_smooth, has_gradient)
         if not has_gradient:
             random_search(evasion, self.steps - 2 * (self.steps // 5), self.seed, gradient=True)
         return evasion.best
@@ -102,26 +102,26 @@ class Adaptive(Attack):
         # Strictly inside the budget, or holding the result to it could move a value off its level.
         if (levels := whole_levels(self.eps - 1e-6)) > 0:
             rounded = replace(self, pixels="uint8", eps=levels / 255).against(evasion.guard)
-            points = rounded.craft(evasion.model, snap(evasion.clean, "uint8"), evasion.goal)
+            points = rounded.craft(evasion.model, quantize(evasion.clean, "uint8"), evasion.goal)
             rows = evasion.unfinished()
             evasion.visit(rows, evasion.confine(rows, points[rows]))
 
-    def descend(self, evasion: Evasion, steps: int, is_discreet: bool, has_gradient: bool) -> None:
+    def descend(self, evasion: Evasion, steps: int, is_smooth: bool, has_gradient: bool) -> None:
         position, velocity = evasion.clean.clone(), torch.zeros_like(evasion.clean)
-        stride = torch.full_like(evasion.margin, FIRST_STRIDE)
-        arrived = torch.zeros_like(stride, dtype=torch.bool)
+        step_size = torch.full_like(evasion.margin, FIRST_STEP)
+        arrived = torch.zeros_like(step_size, dtype=torch.bool)
         longest, steps = 2 * self.effective_eps, max(2, steps)
-        growth = max(LEAST_GROWTH, (longest / FIRST_STRIDE) ** (2 / steps))
+        growth = max(LEAST_GROWTH, (longest / FIRST_STEP) ** (2 / steps))
         for step in range(steps + 1):
             if not len(rows := evasion.unfinished()):
                 return
-            point = self.snap(position[rows]).detach().requires_grad_()
+            point = self.quantize(position[rows]).detach().requires_grad_()
             logits, scores = evasion.visit(rows, point, smooth=has_gradient)
             (fooling,) = torch.autograd.grad(evasion.goal[rows].log_odds(logits).sum(), point)
             direction = fooling = unit(fooling)
             fooled = per_image(evasion.goal[rows].reached(logits.detach()))
-            if is_discreet:
-                direction = unit(discreet(fooling))
+            if is_smooth:
+                direction = unit(smooth_luminance(fooling))
             if has_gradient:
                 hiding = -unit(torch.autograd.grad(scores.sum(), point)[0])
                 direction, other = (
@@ -133,6 +133,10 @@ class Adaptive(Attack):
                     direction = unit(direction - other * per_image(against))
             velocity[rows] = MOMENTUM * velocity[rows] + (1 - MOMENTUM) * direction
             arrived[rows] |= fooled.flatten()
-            falling = (LAST_STRIDE / stride[rows].double()).pow(1 / (steps + 1 - step)).float()
-            stride[rows] = (stride[rows] * torch.where(arrived[rows], falling, growth)).clamp(max=longest)
-            position[rows] = evasion.confine(rows, position[rows] + per_image(stride[rows]) * velocity[rows])
+            falling = (LAST_STEP / step_size[rows].double()).pow(1 / (steps + 1 - step)).float()
+            step_size[rows] = (step_size[rows] * torch.where(arrived[rows], falling, growth)).clamp(
+                max=longest
+            )
+            position[rows] = evasion.confine(
+                rows, position[rows] + per_image(step_size[rows]) * velocity[rows]
+            )

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from advsieve.arguments import check_choice, check_count
-from advsieve.attacks.budget import project, snap
+from advsieve.attacks.budget import project, quantize
 from advsieve.attacks.checks import check_labels, count_classes
 from advsieve.attacks.goal import Goal, TargetRule, choose_targets
 from advsieve.errors import require
@@ -106,7 +106,7 @@ class Attack(ABC):
         judge = source if judge is None else tune(judge)
         with isolated(source.device):
             # Copies, because tensors that were made in inference mode cannot take part in autograd.
-            images = self.snap(as_float(images.detach())).clone(memory_format=torch.contiguous_format)
+            images = self.quantize(as_float(images.detach())).clone(memory_format=torch.contiguous_format)
             labels = labels.to(images.device, torch.long, copy=True)
             classes = count_classes(source, images, labels)
             require(
@@ -125,15 +125,15 @@ class Attack(ABC):
                     f"{type(self).__name__}.craft must return the shape that it is given, "
                     f"{tuple(clean.shape)}, not {tuple(crafted.shape)}.",
                 )
-                adversarial[rows] = self.snap(project(as_float(crafted), clean, self.effective_eps))
+                adversarial[rows] = self.quantize(project(as_float(crafted), clean, self.effective_eps))
             logits = judge.logits(adversarial)
             # An image whose label is the fixed target class has not been fooled by keeping it.
             success = goal.reached(logits) & (logits.argmax(1) != labels)
             return AttackResult(adversarial, success, logits)
 
-    def snap(self, images: Tensor) -> Tensor:
+    def quantize(self, images: Tensor) -> Tensor:
         """Return the nearest images that `pixels` allows."""
-        return snap(images, self.pixels)
+        return quantize(images, self.pixels)
 
     def choose_goal(self, model: TunedModel, images: Tensor, labels: Tensor, classes: int) -> Goal:
         return Goal(labels)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from advsieve.attacks.budget import per_image, snap
+from advsieve.attacks.budget import per_image, quantize
 from advsieve.attacks.goal import Goal
 from advsieve.models.tuned import TunedModel, batch_size
 from advsieve.pixels import Pixels
@@ -13,7 +13,7 @@ from advsieve.pixels import Pixels
 TINY = 1e-30
 BISECTIONS = 11
 STRAGGLER_PUSH = 100
-"""How many round-off allowances further past the boundary each later step aims."""
+"""How many round-off tolerances further past the boundary each later step aims."""
 LONGEST_RETREAT = 0.1
 """The share of a change over which the boundary's tangent is trusted."""
 OUT_OF_REACH = 2
@@ -24,7 +24,7 @@ def squared_norm(images: Tensor) -> Tensor:
     return images.square().flatten(1).sum(1)
 
 
-def allowance(logits: Tensor) -> Tensor:
+def tolerance(logits: Tensor) -> Tensor:
     """Return the lead in logits that a verdict needs to survive another kernel's float32 round-off."""
     return 2e-5 * logits.detach().abs().amax(1).clamp(min=1)
 
@@ -79,7 +79,7 @@ class BoundaryWalk:
             active = torch.cat(
                 [self._step(model, positions, goal, rows, step) for rows in active.split(size)]
             )
-        return snap(positions, self.pixels)
+        return quantize(positions, self.pixels)
 
     def nearest_boundary(
         self, point: Tensor, logits: Tensor, goal: Goal, rivals: int = 1
@@ -103,7 +103,7 @@ class BoundaryWalk:
         return positions - change * per_image(share)
 
     def _gaps(self, logits: Tensor, goal: Goal, rivals: int) -> Tensor:
-        return self.margin + 2 * allowance(logits)[:, None] - goal.leads(logits, rivals)
+        return self.margin + 2 * tolerance(logits)[:, None] - goal.leads(logits, rivals)
 
     def _rivals_needed(self, logits: Tensor, goal: Goal, step: int) -> Tensor:
         """Return how many backward passes each image's step takes: none once it is past the boundary."""
@@ -111,7 +111,7 @@ class BoundaryWalk:
         needed = torch.full_like(goal.classes, gaps.shape[1])
         if step and gaps.shape[1] > 1:
             needed.masked_fill_(gaps[:, 1] > OUT_OF_REACH * gaps[:, 0], 1)
-        return needed * (goal.margin(logits) < self.margin + allowance(logits))
+        return needed * (goal.margin(logits) < self.margin + tolerance(logits))
 
     def _step(self, model: TunedModel, positions: Tensor, goal: Goal, rows: Tensor, step: int) -> Tensor:
         """Move those of `rows` that are not yet past the boundary, and return them."""
@@ -130,7 +130,7 @@ class BoundaryWalk:
                     part[among] for part in self.nearest_boundary(point, logits, goal[rows], rivals)
                 )
             # A ReLU network bends away from its tangent, so stragglers aim further and further past it.
-            aim = gap * (1 + self.overshoot) + STRAGGLER_PUSH * step * allowance(logits[among])
+            aim = gap * (1 + self.overshoot) + STRAGGLER_PUSH * step * tolerance(logits[among])
             if step == 0:
                 aim *= self.first_share
             move = normal * per_image(step_length(positions[group], normal, aim, self.pixels))
@@ -138,5 +138,5 @@ class BoundaryWalk:
         return rows[needed.nonzero()[:, 0]]
 
     def _evaluate(self, model: TunedModel, positions: Tensor) -> tuple[Tensor, Tensor]:
-        point = snap(positions, self.pixels).detach().requires_grad_()
+        point = quantize(positions, self.pixels).detach().requires_grad_()
         return point, model(point)

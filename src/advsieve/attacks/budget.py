@@ -35,7 +35,7 @@ def bounds(images: Tensor, eps: float) -> tuple[Tensor, Tensor]:
     return (images - eps).clamp_(min=0), (images + eps).clamp_(max=1)
 
 
-def snap(images: Tensor, pixels: Pixels) -> Tensor:
+def quantize(images: Tensor, pixels: Pixels) -> Tensor:
     """Return the nearest images that `pixels` allows: under uint8, what saving and reloading would give."""
     return as_float(as_uint8(images)) if pixels == "uint8" else images
 
@@ -56,7 +56,7 @@ def round_within_norm(adversarial: Tensor, images: Tensor, radius: float, order:
     change = project(adversarial, images, None) - images
 
     def rounded(share: Tensor) -> Tensor:
-        return snap(images + change * per_image(share), "uint8")
+        return quantize(images + change * per_image(share), "uint8")
 
     fitting, trial = images.new_zeros(len(images)), images.new_ones(len(images))
     for halving in range(1, 13):

@@ -8,16 +8,16 @@ from torch import Tensor
 
 from advsieve.attacks.base import Attack
 from advsieve.attacks.goal import Goal
-from advsieve.blueprint import Blueprint
 from advsieve.errors import require
 from advsieve.features import jpeg_compress
 from advsieve.models.tuned import TunedModel
 from advsieve.pixels import as_float
 from advsieve.randomness import image_generators
+from advsieve.spec import ObjectSpec
 
 
 def inner_attack(section: str, node: dict[str, Any], outer: Attack) -> Attack:
-    attack = Blueprint.checked(section, node, pixels=outer.pixels, seed=outer.seed).build()
+    attack = ObjectSpec.checked(section, node, pixels=outer.pixels, seed=outer.seed).build()
     require(
         isinstance(attack, Attack) and not (attack.needs_fit or attack.needs_detector),
         f"{section} must be an attack that needs neither fitting nor the detector.",

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from advsieve.attacks.boundary import allowance, squared_norm
-from advsieve.attacks.budget import per_image, snap
+from advsieve.attacks.boundary import squared_norm, tolerance
+from advsieve.attacks.budget import per_image, quantize
 from advsieve.attacks.goal import Goal
 from advsieve.models.tuned import TunedModel
 from advsieve.models.variants import Precision
@@ -54,9 +54,9 @@ class Descent:
             squashed = variables.tanh()
             position = (squashed / self.tanh_scale).add_(1).div_(2).clamp_(0, 1)
             # The model sees the rounded point, and its gradient passes straight through the rounding.
-            point = snap(position, self.pixels).detach().requires_grad_()
+            point = quantize(position, self.pixels).detach().requires_grad_()
             logits = self.model(point, self.precision)
-            missing = (self.margin + allowance(logits) - goal.margin(logits)).relu()
+            missing = (self.margin + tolerance(logits) - goal.margin(logits)).relu()
             (pull,) = torch.autograd.grad(missing.sum(), point)
 
             fooled, distance = missing == 0, squared_norm(point.detach() - clean)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from advsieve.attacks.base import Guard
-from advsieve.attacks.boundary import allowance
-from advsieve.attacks.budget import bounds, per_image, snap
+from advsieve.attacks.boundary import tolerance
+from advsieve.attacks.budget import bounds, per_image, quantize
 from advsieve.attacks.goal import Goal
 from advsieve.models.tuned import TunedModel
 from advsieve.pixels import Pixels
@@ -42,7 +42,7 @@ class Evasion:
         """Return the logits and scores at `points`, and keep those that are the best so far."""
         logits, detector = self.model(points), self.guard.detector
         margin = self.goal[rows].margin(logits.detach())
-        fooled = margin > allowance(logits)
+        fooled = margin > tolerance(logits)
         if smooth:
             scores = detector.smooth_score(points)
         else:  # A query is spent only on a point that fools the target.
@@ -85,4 +85,6 @@ def random_search(evasion: Evasion, steps: int, seed: int, *, gradient: bool) ->
             shifted = best + signs[:, :1] * per_image(share) * evasion.eps / 2
             trial = torch.where(per_image(kind < 0.5), clean + (best - clean) * per_image(share), shifted)
         with torch.no_grad():
-            evasion.visit(rows, snap(evasion.confine(rows, torch.where(inside, trial, best)), evasion.pixels))
+            evasion.visit(
+                rows, quantize(evasion.confine(rows, torch.where(inside, trial, best)), evasion.pixels)
+            )

@@ -52,7 +52,7 @@ class GradientSign(TargetableAttack):
         current = start.clamp(low, high)
         velocity = torch.zeros_like(images)
         for _ in range(steps):
-            point = self.snap(current).detach().requires_grad_()
+            point = self.quantize(current).detach().requires_grad_()
             (direction,) = torch.autograd.grad(goal.log_odds(model(point, self.precision)).sum(), point)
             if decay:
                 scale = direction.abs().flatten(1).mean(1).clamp_(min=torch.finfo().tiny)
@@ -86,14 +86,14 @@ class BIM(GradientSign):
             f"step_size must be above 0 and at most 1, such as 2/255, not {self.step_size!r}.",
         )
 
-    def stride(self, reach: float) -> float:
+    def step_size_for(self, reach: float) -> float:
         """Return `step_size`, or else the size at which all steps add up to `reach` budgets."""
         # Much shorter steps would be spent on one and the same rounded image.
         least = 1 / 3 / 255 if self.pixels == "uint8" else 0
         return self.step_size or max(least, reach * self.effective_eps / self.steps)
 
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
-        return self.ascend(model, images, goal, images, self.steps, self.stride(1))
+        return self.ascend(model, images, goal, images, self.steps, self.step_size_for(1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +107,7 @@ class MIM(BIM):
         check_not_negative("decay", self.decay)
 
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
-        return self.ascend(model, images, goal, images, self.steps, self.stride(1), self.decay)
+        return self.ascend(model, images, goal, images, self.steps, self.step_size_for(1), self.decay)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,4 +123,4 @@ class PGD(BIM):
         draws = image_generators(images, self.seed, "start")
         noise = np.stack([draw.random(images.shape[1:], dtype=np.float32) for draw in draws])
         start = images + (2 * torch.from_numpy(noise).to(images.device) - 1) * eps
-        return self.ascend(model, images, goal, start, self.steps, self.stride(2.5))
+        return self.ascend(model, images, goal, start, self.steps, self.step_size_for(2.5))

@@ -33,10 +33,10 @@ class LowFrequency(BIM):
         down, across = (self.projection(side).to(images) for side in images.shape[2:])
         change, eps = torch.zeros_like(images), self.effective_eps
         for _ in range(self.steps):
-            point = self.snap((images + change).clamp(0, 1)).detach().requires_grad_()
+            point = self.quantize((images + change).clamp(0, 1)).detach().requires_grad_()
             (gradient,) = torch.autograd.grad(goal.log_odds(model(point, self.precision)).sum(), point)
             smooth = down @ gradient.nan_to_num(0, 0, 0) @ across
-            change = down @ (change + self.stride(5) * smooth.sign()).clamp(-eps, eps) @ across
+            change = down @ (change + self.step_size_for(5) * smooth.sign()).clamp(-eps, eps) @ across
             change *= per_image(eps / change.abs().amax((1, 2, 3)).clamp(min=eps))
         return images + change
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from advsieve.arguments import check_count
 from advsieve.attacks.base import Attack
-from advsieve.attacks.boundary import TINY, BoundaryWalk, allowance, movable
+from advsieve.attacks.boundary import TINY, BoundaryWalk, movable, tolerance
 from advsieve.attacks.goal import Goal
 from advsieve.errors import require
 from advsieve.models.tuned import TunedModel
@@ -52,7 +52,7 @@ class SparseFool(Attack):
         rows = torch.arange(len(images), device=images.device)
         for step in range(self.steps):
             logits = model(images[rows])
-            if not len(rows := rows[goal[rows].margin(logits) < allowance(logits)]):
+            if not len(rows := rows[goal[rows].margin(logits) < tolerance(logits)]):
                 break
             here = images[rows]
             way = self.reach * (walk(model, here, goal[rows]) - here)
@@ -61,5 +61,5 @@ class SparseFool(Attack):
             normal = movable(normal, here)
             # Stragglers aim further and further, or they would move one value to and fro for ever.
             gap = (normal * way).flatten(1).sum(1).abs() * STRAGGLER_GROWTH ** max(0, step - PATIENT_STEPS)
-            images[rows] = self.snap((here + sparse_move(here, normal, gap, self.pixels)).clamp(0, 1))
+            images[rows] = self.quantize((here + sparse_move(here, normal, gap, self.pixels)).clamp(0, 1))
         return images

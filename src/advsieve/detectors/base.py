@@ -15,7 +15,7 @@ from advsieve.models.tuned import TunedModel, batch_size
 from advsieve.pixels import as_float, check_images
 from advsieve.rows import Rows, Selection, batches
 from advsieve.training.classification import Augmentation
-from advsieve.training.lesson import Lesson, Recipe
+from advsieve.training.task import Recipe, TrainingTask
 
 MORE_FIT_IMAGES = "Add images, or raise shares.fit or samples.fit."
 
@@ -62,7 +62,7 @@ class Examples:
     attacked: Rows | None = None
     success: Tensor | None = None
 
-    def twins(self) -> tuple[Rows, Rows]:
+    def pairs(self) -> tuple[Rows, Rows]:
         """Return the clean images whose attack worked, and those attacks in the same order."""
         assert self.attacked is not None, "The detector must declare Needs(adversarial_images=True)."
         assert self.success is not None
@@ -85,7 +85,7 @@ class FitData(Protocol):
     def precompute(self, function: Callable[[Tensor], Tensor], rows: Rows) -> Rows:
         """Return `function` of every row, computed once and kept on disk until fitting ends."""
 
-    def train(self, network: nn.Module, lesson: Lesson, recipe: Recipe) -> None:
+    def train(self, network: nn.Module, task: TrainingTask, recipe: Recipe) -> None:
         """Train `network` in place through Lightning."""
 
 
@@ -97,7 +97,7 @@ class TrainingData:
     labels: Tensor
     augmentation: Augmentation
     target: nn.Module
-    train: Callable[[nn.Module, Lesson, Recipe], None]
+    train: Callable[[nn.Module, TrainingTask, Recipe], None]
 
 
 class Detector(nn.Module, ABC):
@@ -159,8 +159,8 @@ class Detector(nn.Module, ABC):
         size = self.images_at_once(rows[torch.arange(1)])
         return torch.cat([function(batch.to(self.device)).cpu() for batch in batches(rows, size)])
 
-    def twin_features(self, examples: Examples, function: Callable[[Tensor], Tensor]) -> Pair:
-        clean, adversarial = examples.twins()
+    def pair_features(self, examples: Examples, function: Callable[[Tensor], Tensor]) -> Pair:
+        clean, adversarial = examples.pairs()
         return self.collect(function, clean), self.collect(function, adversarial)
 
     def restore(self, state: Mapping[str, Tensor]) -> None:

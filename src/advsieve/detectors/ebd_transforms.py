@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from advsieve.arguments import check_positive
-from advsieve.blueprint import Blueprint
 from advsieve.detectors.base import Detector, FitData, Needs
 from advsieve.errors import require
 from advsieve.features import deflect_pixels, entropy, float_non_local_means, median_smooth
 from advsieve.features.arguments import check_window
 from advsieve.models.weights import load_weights, read_checkpoint
 from advsieve.pixels import as_float
+from advsieve.spec import ObjectSpec
 
 
 class TransformedEBD(Detector):
@@ -73,7 +73,7 @@ class PurifierEBD(TransformedEBD):
 
     def __init__(self, *, network: dict[str, Any], checkpoint: Path) -> None:
         super().__init__()
-        self.purifier: nn.Module = Blueprint.checked("detector.network", network).build()
+        self.purifier: nn.Module = ObjectSpec.checked("detector.network", network).build()
         self.files = [checkpoint.expanduser()]
 
     def fit(self, data: FitData) -> None:

@@ -63,7 +63,7 @@ class ESRM(Detector):
 
     def fit(self, data: FitData) -> None:
         training, validation = (
-            self.twin_features(part, lambda images: self.features(images).half())
+            self.pair_features(part, lambda images: self.features(images).half())
             for part in (data.fit, data.validation)
         )
         self.classifier.fit(training, validation, self.learners, data.seed)

@@ -10,7 +10,7 @@ from advsieve.detectors.base import Detector, FitData, Needs
 from advsieve.errors import require
 from advsieve.models.layers import check_layer, choose_layer, tap
 from advsieve.models.tuned import TunedModel
-from advsieve.training.lesson import Lesson, Recipe
+from advsieve.training.task import Recipe, TrainingTask
 
 
 class Autoencoder(nn.Module):
@@ -69,7 +69,7 @@ class FADetector(Detector):
         training, validation = (
             [data.precompute(self.maps, part.clean)] for part in (data.fit, data.validation)
         )
-        data.train(self.autoencoder, Lesson(reconstruct, training, validation), self.recipe)
+        data.train(self.autoencoder, TrainingTask(reconstruct, training, validation), self.recipe)
 
     def measure(self, images: Tensor) -> Tensor:
         return self.autoencoder.forward(self.maps(images))

@@ -18,8 +18,8 @@ from advsieve.features import (
 from advsieve.features.equalization import soft_equalize
 from advsieve.models import ResNet20, timm_network
 from advsieve.pixels import as_float
-from advsieve.training.lesson import Lesson, Recipe
-from advsieve.training.pairs import separate_twins
+from advsieve.training.pairs import separate_pairs
+from advsieve.training.task import Recipe, TrainingTask
 
 
 class LHEResNet(Detector):
@@ -90,11 +90,11 @@ class LHEResNet(Detector):
         return self.view(images).half()
 
     def fit(self, data: FitData) -> None:
-        twins = [data.fit.twins(), data.validation.twins()]
+        twins = [data.fit.pairs(), data.validation.pairs()]
         training, validation = (
             [data.precompute(self.stored_features, rows) for rows in pair] for pair in twins
         )
-        data.train(self.network, Lesson(separate_twins, training, validation), self.recipe)
+        data.train(self.network, TrainingTask(separate_pairs, training, validation), self.recipe)
 
     def measure(self, images: Tensor) -> Tensor:
         logits: Tensor = self.network(self.view(images).contiguous(memory_format=torch.channels_last))

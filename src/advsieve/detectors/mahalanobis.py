@@ -72,8 +72,8 @@ class Mahalanobis(Detector):
     def fit(self, data: FitData) -> None:
         assert data.fit.success is not None
         pooled, labels = self.collect(self.pooled, data.fit.clean), data.fit.labels
-        twins = pooled[data.fit.success], self.collect(self.pooled, data.fit.twins()[1])
-        validation = self.twin_features(data.validation, self.pooled)
+        twins = pooled[data.fit.success], self.collect(self.pooled, data.fit.pairs()[1])
+        validation = self.pair_features(data.validation, self.pooled)
         # The regression must see distances as they are for images that the Gaussians were not fitted on.
         folds = torch.arange(len(labels)) % FOLDS
         held_out: tuple[list[Tensor], list[Tensor]] = [], []

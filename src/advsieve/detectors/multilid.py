@@ -76,7 +76,7 @@ class MultiLID(Detector):
             self.device
         )
         others = replace(data.fit, success=data.fit.success & (torch.arange(len(data.fit.clean)) >= count))
-        training, validation = (self.twin_features(part, self.features) for part in (others, data.validation))
+        training, validation = (self.pair_features(part, self.features) for part in (others, data.validation))
         if isinstance(self.classifier, Logistic):
             self.classifier.fit(training, validation)
         else:

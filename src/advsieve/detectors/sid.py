@@ -13,7 +13,7 @@ from advsieve.errors import require
 from advsieve.models.tuned import TunedModel
 from advsieve.pixels import as_float
 from advsieve.training.classification import Classify
-from advsieve.training.lesson import Lesson, Recipe
+from advsieve.training.task import Recipe, TrainingTask
 
 AGREE, DIFFER, ADVERSARIAL = range(3)
 LEADING_CLASSES = 10
@@ -75,7 +75,7 @@ class SID(Detector):
 
     def prepare(self, data: TrainingData) -> None:
         data.train(
-            self.dual, Lesson(Classify(data.augmentation), [data.images, data.labels]), self.dual_recipe
+            self.dual, TrainingTask(Classify(data.augmentation), [data.images, data.labels]), self.dual_recipe
         )
 
     def features(self, images: Tensor) -> Tensor:
@@ -87,9 +87,9 @@ class SID(Detector):
 
     def fit(self, data: FitData) -> None:
         training, validation = (
-            self.twin_features(part, self.features) for part in (data.fit, data.validation)
+            self.pair_features(part, self.features) for part in (data.fit, data.validation)
         )
-        data.train(self.head, Lesson(tell_apart, training, validation), self.recipe)
+        data.train(self.head, TrainingTask(tell_apart, training, validation), self.recipe)
 
     def measure(self, images: Tensor) -> Tensor:
         return log_odds(self.head(self.features(images)[:, :-1]))

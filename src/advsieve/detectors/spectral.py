@@ -29,7 +29,7 @@ class SpectralDefense(Detector):
 
     def fit(self, data: FitData) -> None:
         self.classifier.fit(
-            *(self.twin_features(part, self.features) for part in (data.fit, data.validation))
+            *(self.pair_features(part, self.features) for part in (data.fit, data.validation))
         )
 
     def measure(self, images: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from advsieve.models.layers import check_layer, choose_layer, last_hidden, tap
 from advsieve.pixels import as_float
 from advsieve.rows import Selection
 from advsieve.training.classification import Classify
-from advsieve.training.lesson import Lesson, Recipe
+from advsieve.training.task import Recipe, TrainingTask
 
 SIGNATURE_IMAGES = 10_000
 """Triggered images over all classes, though never fewer than 8 a class."""
@@ -81,7 +81,7 @@ class Trapdoor(Detector):
             images = torch.where(chosen[:, None, None, None], self.trigger(images, classes), images)
             return Classify(data.augmentation)(network, [images, torch.where(chosen, classes, labels)], None)
 
-        data.train(data.target, Lesson(plant, [data.images, data.labels]), self.recipe)
+        data.train(data.target, TrainingTask(plant, [data.images, data.labels]), self.recipe)
 
     def hidden(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Return the layer's channels, averaged over the image, and the logits."""

@@ -6,14 +6,14 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
-from advsieve.blueprint import Blueprint
 from advsieve.errors import InputError, first_line, require
 from advsieve.models.target import Target
+from advsieve.spec import ObjectSpec
 
 
 @dataclass(frozen=True)
 class TargetDesign:
-    network: Blueprint
+    network: ObjectSpec
     mean: list[float]
     std: list[float]
 

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from advsieve.bundle import CalibratedDetector, copy_bundle, load_detector
 from advsieve.errors import require
-from advsieve.reporting.store import Run
+from advsieve.tracking.store import Run
 
 ARTIFACT = "detector"
 # MLflow lets a caller override only those keys that the model was saved with.

@@ -11,10 +11,10 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 
 from advsieve.rank import Rank
 from advsieve.rows import Rows
-from advsieve.training.lesson import DRAWS
+from advsieve.training.task import DRAWS
 
 
-class Order(NamedTuple):
+class BatchPositions(NamedTuple):
     """One rank's share of a batch that has `total` rows over all ranks."""
 
     positions: Tensor
@@ -29,7 +29,7 @@ class Batch(NamedTuple):
 
 
 @dataclass
-class Orders(Sampler[Order]):
+class BatchSampler(Sampler[BatchPositions]):
     """Deals every row to exactly one rank, in batches of nearly equal size: none is padded or dropped."""
 
     rows: int
@@ -44,19 +44,19 @@ class Orders(Sampler[Order]):
     def __len__(self) -> int:
         return max(1, round(self.rows / self.batch_size))
 
-    def __iter__(self) -> Iterator[Order]:
+    def __iter__(self) -> Iterator[BatchPositions]:
         generator = np.random.default_rng([self.seed, self.epoch])
         share = slice(self.rank.index, None, self.rank.count)
         for positions in torch.from_numpy(generator.permutation(self.rows)).tensor_split(len(self)):
             draws = torch.from_numpy(generator.random((len(positions), DRAWS), dtype=np.float32))
-            yield Order(positions[share], draws[share], len(positions))
+            yield BatchPositions(positions[share], draws[share], len(positions))
 
 
 @dataclass
 class Columns(Dataset[Batch]):
     columns: Sequence[Rows]
 
-    def __getitem__(self, order: Order) -> Batch:
+    def __getitem__(self, order: BatchPositions) -> Batch:
         return Batch([column[order.positions] for column in self.columns], order.draws, order.total)
 
 
@@ -67,7 +67,7 @@ def loader(
     read_ahead = rank.device.type != "cpu" and not all(isinstance(column, Tensor) for column in columns)
     return DataLoader(
         Columns(columns),
-        sampler=Orders(len(columns[0]), batch_size, seed, rank, epoch),
+        sampler=BatchSampler(len(columns[0]), batch_size, seed, rank, epoch),
         batch_size=None,
         num_workers=min(4, torch.get_num_threads()) if read_ahead else 0,
         # Inside a joblib worker the default is joblib's own start method, which a loader cannot use.

@@ -1,4 +1,4 @@
-"""The lesson of a target: telling classes apart, under the usual augmentation."""
+"""The task of a target: telling classes apart, under the usual augmentation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

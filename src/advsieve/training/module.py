@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from advsieve.errors import require
 from advsieve.rank import Rank
 from advsieve.training.batches import Batch
-from advsieve.training.lesson import Lesson, Recipe
 from advsieve.training.synchronized import SynchronizedBatchNorm
+from advsieve.training.task import Recipe, TrainingTask
 
 OPTIMIZERS: dict[str, Any] = {
     "adam": torch.optim.Adam,
@@ -31,12 +31,12 @@ def rate_factor(step: int, *, steps: int, warmup: float) -> float:
     return (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
 
 
-class Learner(LightningModule):
-    """Teaches `network` a lesson, keeping a record of each epoch and the weights of the best one."""
+class TaskModule(LightningModule):
+    """Teaches `network` a task, keeping a record of each epoch and the weights of the best one."""
 
-    def __init__(self, network: nn.Module, lesson: Lesson, recipe: Recipe, seed: int, rank: Rank) -> None:
+    def __init__(self, network: nn.Module, task: TrainingTask, recipe: Recipe, seed: int, rank: Rank) -> None:
         super().__init__()
-        self.network, self.lesson, self.recipe, self.seed, self.rank = network, lesson, recipe, seed, rank
+        self.network, self.task, self.recipe, self.seed, self.rank = network, task, recipe, seed, rank
         self.history: list[dict[str, float]] = []
         self.best_weights: dict[str, Tensor] | None = None
 
@@ -68,13 +68,13 @@ class Learner(LightningModule):
             self.summed_loss("validation", batch.columns, None)
 
     def summed_loss(self, phase: str, columns: list[Tensor], draws: Tensor | None) -> Tensor:
-        losses, accuracies = self.lesson.objective(self.network, columns, draws)
+        losses, accuracies = self.task.objective(self.network, columns, draws)
         self.sums[phase] += torch.stack([losses.detach().sum(), accuracies.float().sum()])
         return losses.sum()
 
     def close_epoch(self) -> dict[str, float]:
         record = {}
-        for phase, columns in (("training", self.lesson.training), ("validation", self.lesson.validation)):
+        for phase, columns in (("training", self.task.training), ("validation", self.task.validation)):
             if columns is not None:
                 means = self.trainer.strategy.reduce(self.sums[phase], reduce_op="sum") / len(columns[0])
                 record[f"{phase}_loss"], record[f"{phase}_accuracy"] = means.tolist()

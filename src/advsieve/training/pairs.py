@@ -1,4 +1,4 @@
-"""The lesson of a detector network: telling a clean image's features from those of its adversarial twin."""
+"""The task of a detector network: telling a clean image's features from those of its adversarial twin."""
 
 from collections.abc import Sequence
 
@@ -15,10 +15,10 @@ def random_symmetry(images: Tensor, draws: Tensor) -> Tensor:
     return torch.where(chosen[:, 2], images.mT, images) if images.shape[2] == images.shape[3] else images
 
 
-def separate_twins(
+def separate_pairs(
     network: nn.Module, columns: Sequence[Tensor], draws: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """Twins share a batch and a symmetry, so the perturbation is all that differs between the classes."""
+    """A pair shares a batch and a symmetry, so the perturbation is all that differs between the classes."""
     features = torch.cat([column.float() for column in columns])
     if draws is not None:
         features = random_symmetry(features, draws.repeat(2, 1))

@@ -17,8 +17,8 @@ from torch import nn
 from advsieve.errors import require
 from advsieve.rank import Rank
 from advsieve.training.batches import loader
-from advsieve.training.lesson import Lesson, Recipe
-from advsieve.training.module import Learner
+from advsieve.training.module import TaskModule
+from advsieve.training.task import Recipe, TrainingTask
 
 
 class Checkpoints(Protocol):
@@ -62,8 +62,8 @@ class StartedRank(LightningEnvironment):
 class EpochKeeper(Callback):
     """Shows progress, and closes and stores each epoch."""
 
-    def __init__(self, learner: Learner, title: str) -> None:
-        self.learner, self.title = learner, title
+    def __init__(self, module: TaskModule, title: str) -> None:
+        self.module, self.title = module, title
         self.on_sigterm = signal.getsignal(signal.SIGTERM)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -71,13 +71,13 @@ class EpochKeeper(Callback):
         if signal.getsignal(signal.SIGTERM) is not self.on_sigterm:
             signal.signal(signal.SIGTERM, self.on_sigterm)
         steps = int(trainer.estimated_stepping_batches)
-        self.bar = self.learner.rank.progress(self.title, steps, "step", trainer.global_step)
+        self.bar = self.module.rank.progress(self.title, steps, "step", trainer.global_step)
 
     def on_train_batch_end(self, *arguments: Any) -> None:
         self.bar.update()
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        record = self.learner.close_epoch()
+        record = self.module.close_epoch()
         self.bar.set_postfix(
             accuracy=record.get("validation_accuracy", record["training_accuracy"]), refresh=False
         )
@@ -89,7 +89,7 @@ class EpochKeeper(Callback):
 
 def train(
     network: nn.Module,
-    lesson: Lesson,
+    task: TrainingTask,
     recipe: Recipe,
     *,
     seed: int,
@@ -99,11 +99,11 @@ def train(
     title: str,
 ) -> list[dict[str, float]]:
     """Train `network` in place, leave it in evaluation mode on the rank's device, and return each epoch."""
-    rows = len(lesson.training[0])
+    rows = len(task.training[0])
     resumed = checkpoints.latest()
     # Workers draw their first batches before Lightning tells the sampler which epoch it resumes at.
     epoch = len(torch.load(resumed, "cpu", weights_only=True, mmap=True)["history"]) if resumed else 0
-    training = loader(lesson.training, recipe.batch_size, seed, rank, epoch)
+    training = loader(task.training, recipe.batch_size, seed, rank, epoch)
     require(
         rows // len(training) >= max(2, rank.count),
         f"{title} has batches of {rows // len(training)}, and needs at least {max(2, rank.count)}. "
@@ -111,7 +111,7 @@ def train(
     )
     for name in ("pytorch_lightning", "lightning_fabric", "pytorch_lightning.utilities.rank_zero"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    learner = Learner(network.train().to(memory_format=torch.channels_last), lesson, recipe, seed, rank)
+    module = TaskModule(network.train().to(memory_format=torch.channels_last), task, recipe, seed, rank)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
         trainer = Trainer(
@@ -120,10 +120,10 @@ def train(
             num_nodes=rank.count,
             strategy=DDPStrategy(broadcast_buffers=False) if rank.count > 1 else "auto",
             plugins=[StartedRank(rank), StoredCheckpointIO(checkpoints)],
-            callbacks=[EpochKeeper(learner, title)],
+            callbacks=[EpochKeeper(module, title)],
             precision=precision,
             max_epochs=recipe.epochs,
-            limit_val_batches=None if lesson.validation else 0,
+            limit_val_batches=None if task.validation else 0,
             num_sanity_val_steps=0,
             use_distributed_sampler=False,
             logger=False,
@@ -131,9 +131,9 @@ def train(
             enable_progress_bar=False,
             enable_model_summary=False,
         )
-        validation = loader(lesson.validation, recipe.batch_size, seed, rank) if lesson.validation else None
-        trainer.fit(learner, training, validation, ckpt_path=resumed, weights_only=True)
-    if learner.best_weights is not None:
-        network.load_state_dict(learner.best_weights)
+        validation = loader(task.validation, recipe.batch_size, seed, rank) if task.validation else None
+        trainer.fit(module, training, validation, ckpt_path=resumed, weights_only=True)
+    if module.best_weights is not None:
+        network.load_state_dict(module.best_weights)
     network.to(rank.device).eval()
-    return learner.history
+    return module.history

@@ -12,15 +12,15 @@ from torch.nn import functional
 from advsieve.attacks import Mix
 from advsieve.detectors.base import Detector, FitData, Needs
 from advsieve.detectors.sieve.alignment import alignment_map, decision_gradient
-from advsieve.detectors.sieve.examples import Twins, attack_all, cut, first_images
-from advsieve.detectors.sieve.forgery import Forgeries, harmless_change
+from advsieve.detectors.sieve.examples import AttackedPairs, attack_all, cut, first_images
 from advsieve.detectors.sieve.fusion import DISCOUNTS, Evidence, join
 from advsieve.detectors.sieve.pattern import KINDS, PatternNetwork, tell_patterns
 from advsieve.detectors.sieve.predictor import Predictor, predict_values
+from advsieve.detectors.sieve.synthetic import SyntheticPairs, harmless_change
 from advsieve.detectors.sieve.windows import weighted_windows
 from advsieve.errors import require
 from advsieve.pixels import as_float, check_images
-from advsieve.training.lesson import Lesson, Recipe
+from advsieve.training.task import Recipe, TrainingTask
 
 FIT_PIXELS = 12_000_000
 """Of the fit images that are used: 11,700 from CIFAR-10, or 240 at 224 x 224."""
@@ -133,18 +133,18 @@ class Sieve(Detector):
         self.predictor.prime(windows)
         self.pattern.prime(windows)
         self.fit_predictor(data, tiles)
-        twins = Twins(tiles[:0], tiles[:0])
+        twins = AttackedPairs(tiles[:0], tiles[:0])
         if self.needs.target:
             rounds = min(MOST_ROUNDS, max(1, ATTACKED_PIXELS // tiles[:, 0].numel()))
             twins = attack_all(data, self.target, clean, self.attacks, rounds)
         sources, attacked = (cut(images).flatten(0, 1) for images in (twins.clean, twins.adversarial))
         changed = (sources != attacked).flatten(1).any(1)
-        forgeries = Forgeries(
+        synthetic = SyntheticPairs(
             tiles, sources[changed], (attacked.short() - sources)[changed], self.examples, data.seed
         )
-        pairs = data.precompute(lambda positions: forgeries[positions.cpu()], torch.arange(self.examples))
-        lesson = Lesson(partial(tell_patterns, self.predictor), [pairs, forgeries.special_kinds()])
-        data.train(self.pattern, lesson, self.recipe)
+        pairs = data.precompute(lambda positions: synthetic[positions.cpu()], torch.arange(self.examples))
+        task = TrainingTask(partial(tell_patterns, self.predictor), [pairs, synthetic.special_kinds()])
+        data.train(self.pattern, task, self.recipe)
         held_out = first_images(data.validation.clean, FIT_PIXELS, least=FEWEST_IMAGES)
         added = first_images(data.fit.clean, 0, least=FEWEST_IMAGES - len(held_out))
         self.fit_evidence(torch.cat([held_out, added]), data.seed)
@@ -155,7 +155,7 @@ class Sieve(Detector):
         # It sees a third as many tiles as the pattern network sees pairs.
         epochs = min(30, max(1, round(self.examples * self.recipe.epochs / 3 / len(tiles))))
         recipe = Recipe(optimizer="adam", learning_rate=0.015, epochs=epochs, batch_size=16, warmup=0.05)
-        data.train(self.predictor, Lesson(predict_values, [varied]), recipe)
+        data.train(self.predictor, TrainingTask(predict_values, [varied]), recipe)
 
     def fit_evidence(self, images: Tensor, seed: int) -> None:
         """Half of the harmless images are edited ones, so a signal that fires on those counts for less."""

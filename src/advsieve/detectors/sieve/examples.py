@@ -28,7 +28,7 @@ def first_images(rows: Rows, pixels: int, *, least: int) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Twins:
+class AttackedPairs:
     """Clean uint8 images, and the same images after an attack that worked."""
 
     clean: Tensor
@@ -37,7 +37,7 @@ class Twins:
 
 def attack_all(
     data: FitData, target: TunedModel, clean: Tensor, attacks: dict[str, Any], rounds: int
-) -> Twins:
+) -> AttackedPairs:
     """Give each image `rounds` attacks from the mix, away from the class that the target sees in it."""
     made = []
     for number in range(rounds):
@@ -50,4 +50,4 @@ def attack_all(
         made.append(data.precompute(craft, clean)[torch.arange(len(clean))])
     clean, adversarial = clean.repeat(rounds, 1, 1, 1), torch.cat(made)
     worked = (clean != adversarial).flatten(1).any(1)
-    return Twins(clean[worked], adversarial[worked])
+    return AttackedPairs(clean[worked], adversarial[worked])

@@ -15,7 +15,7 @@ from mlflow.exceptions import MlflowException
 from advsieve.errors import InputError, first_line, require
 from advsieve.reporting.report.artifacts import FORMAT, RECORD
 from advsieve.reporting.report.rows import Job, Selection, matches
-from advsieve.reporting.store import NOT_RUN_TAG, Store, require_runs, store_errors
+from advsieve.tracking.store import NOT_RUN_TAG, Store, require_runs, store_errors
 from advsieve.workdir import Workdir
 
 PAGE = 5000

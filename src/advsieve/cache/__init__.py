@@ -1,0 +1,1 @@
+"""Computing each stage once: keys, entries, shards and the inventory."""

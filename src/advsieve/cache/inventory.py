@@ -1,0 +1,68 @@
+"""`advsieve cache`: what is stored, and removing it."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from rich.filesize import decimal
+
+from advsieve.cache.entries import ENTRY_SUFFIX, MANIFEST, Draft, own_files
+from advsieve.errors import require
+from advsieve.reporting.terminal import print_table, say
+from advsieve.workdir import Workdir
+
+KINDS = {
+    "data": "fingerprints and counts of your files",
+    "targets": "targets' weights",
+    "predictions": "targets' answers on clean images",
+    "images": "the clean images of each part",
+    "attacks": "what attacks such as UAP learn",
+    "examples": "adversarial images",
+    "controls": "harmlessly changed images",
+    "detectors": "fitted detectors",
+    "scores": "detectors' scores",
+    "illustrations": "the report's gallery and entropies",
+}
+
+
+def entry_folders(workdir: Workdir, kind: str) -> list[Path]:
+    return [path for path in (workdir.cache / kind).glob(f"*{ENTRY_SUFFIX}") if not path.is_symlink()]
+
+
+def size_of(folders: Collection[Path]) -> int:
+    size = 0
+    for path in (path for folder in folders for path in own_files(folder)):
+        with suppress(FileNotFoundError):  # A running job renames and removes files.
+            size += path.stat().st_size
+    return size
+
+
+def show(workdir: Workdir) -> None:
+    rows, total = [], 0
+    for kind, meaning in KINDS.items():
+        folders = entry_folders(workdir, kind)
+        finished, size = sum(MANIFEST in Draft(folder).files() for folder in folders), size_of(folders)
+        rows.append([kind, meaning, str(finished), str(len(folders) - finished), decimal(size)])
+        total += size
+    header = ["kind", "holds", "finished", "unfinished", "size"]
+    print_table(f"{workdir.cache}: {decimal(total)}", header, rows, labels=2)
+
+
+def clear(workdir: Workdir, kinds: Collection[str]) -> None:
+    """Remove the entries of `kinds`, or of all. Files that anyone else put among them stay."""
+    unknown = ", ".join(kind for kind in kinds if kind not in KINDS)
+    require(not unknown, f"The cache has no kind {unknown}. Choose from {', '.join(KINDS)}.")
+    with workdir.lock("leases"):  # No job can start meanwhile.
+        require(
+            not any(workdir.leases().values()),
+            f"Jobs are running in {workdir.path} and need the cache. Clear it once they have ended.",
+        )
+        folders = [folder for kind in set(kinds or KINDS) for folder in entry_folders(workdir, kind)]
+        size = size_of(folders)
+        for folder in folders:
+            for path in own_files(folder):
+                path.unlink()
+            (workdir.locks / f"{folder.stem}.lock").unlink(missing_ok=True)
+            with suppress(OSError):
+                folder.rmdir()
+    say(f"Removed {len(folders)} entries, {decimal(size)}. Results and MLflow runs are untouched.")

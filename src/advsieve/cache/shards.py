@@ -1,0 +1,157 @@
+"""Arrays with one row an image, written and read a shard at a time so that memory stays flat."""
+
+import io
+import mmap
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from advsieve.cache.entries import Draft, Entry
+from advsieve.cache.stage import UNKEYED, Placement, Stage
+from advsieve.pixels import as_float
+from advsieve.rank import Rank
+
+Producer = Callable[[Tensor], Mapping[str, Tensor]]
+"""From positions to named columns, each with a row for every position."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How `count` rows are cut up. It never depends on the ranks, so neither do the shards' contents."""
+
+    count: int
+    rows_a_shard: int
+
+    @classmethod
+    def for_images(cls, count: int, size: int) -> "Layout":
+        return cls(count, max(16, min(256, 64 * 224**2 // size**2)))
+
+    def shards(self, prefix: str = "rows") -> dict[str, range]:
+        return {
+            f"{prefix}-{start:08}.npy": range(start, min(start + self.rows_a_shard, self.count))
+            for start in range(0, self.count, self.rows_a_shard)
+        }
+
+
+def pack(columns: Mapping[str, Tensor]) -> bytes:
+    """Return a `.npy` file of records, so that one write stores a whole shard."""
+    arrays = {name: column.detach().cpu().numpy() for name, column in columns.items()}
+    types = [(name, array.dtype, array.shape[1:]) for name, array in arrays.items()]
+    records = np.empty(len(next(iter(arrays.values()))), types)
+    for name, array in arrays.items():
+        records[name] = array
+    file = io.BytesIO()
+    np.save(file, records, allow_pickle=False)
+    return file.getvalue()
+
+
+@lru_cache(maxsize=16384)
+def header(path: Path) -> tuple[np.dtype[Any], int]:
+    """Parsing takes longer than reading a batch, and a shard's name changes if its content does."""
+    records = np.load(path, mmap_mode="r")
+    return records.dtype, records.offset
+
+
+def unpack(path: Path) -> NDArray[Any]:
+    """Map a shard for one read: pages that stayed mapped would count as this process's memory."""
+    dtype, offset = header(path)
+    with path.open("rb") as file:
+        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), dtype, offset=offset)
+
+
+def write_shards(
+    draft: Draft, rank: Rank, shards: Mapping[str, range], start: Callable[[], Producer], title: str
+) -> None:
+    """Write those of this rank's shards that are missing. `start` is called only if there are any."""
+    own = dict(list(shards.items())[rank.index :: rank.count])
+    present = draft.files()
+    missing = {name: rows for name, rows in own.items() if name not in present}
+    if not missing:
+        return
+    produce = start()
+    total, left = (sum(map(len, group.values())) for group in (own, missing))
+    with rank.progress(title, total, "image", total - left) as bar:
+        for name, rows in missing.items():
+            draft.write(name, pack(produce(torch.arange(rows.start, rows.stop))))
+            bar.update(len(rows))
+
+
+@dataclass(frozen=True)
+class ShardColumn:
+    """One column of stored shards, as `Rows`. With `floating`, 8-bit images are read as floats."""
+
+    paths: Sequence[Path] = field(metadata=UNKEYED)
+    contents: Sequence[str]
+    layout: Layout
+    name: str
+    floating: bool = False
+
+    def __len__(self) -> int:
+        return self.layout.count
+
+    def __getitem__(self, positions: Tensor, /) -> Tensor:
+        shards, offsets = np.divmod(positions.numpy(), self.layout.rows_a_shard)
+        needed = np.unique(shards) if len(shards) else [0]
+        rows = None
+        for shard in needed:
+            stored = unpack(self.paths[shard])[self.name]
+            if rows is None:
+                rows = np.empty((len(positions), *stored.shape[1:]), stored.dtype)
+            rows[shards == shard] = stored[offsets[shards == shard]]
+        return as_float(torch.from_numpy(rows)) if self.floating else torch.from_numpy(rows)
+
+
+@dataclass(frozen=True)
+class ShardTable:
+    """A finished sharded stage."""
+
+    entry: Entry
+    layout: Layout
+
+    def column(self, name: str, *, floating: bool = False) -> ShardColumn:
+        paths = [self.entry.path(shard) for shard in self.layout.shards()]
+        return ShardColumn(paths, [path.name for path in paths], self.layout, name, floating)
+
+    def read(self, *names: str) -> dict[str, NDArray[Any]]:
+        """Return whole columns. This is for those with a number an image, not for the images."""
+        parts: dict[str, list[NDArray[Any]]] = {name: [] for name in names}
+        for shard in self.layout.shards():
+            records = unpack(self.entry.path(shard))
+            for name in names:
+                parts[name].append(np.array(records[name]))
+        return {name: np.concatenate(pieces) for name, pieces in parts.items()}
+
+
+@dataclass(frozen=True)
+class ShardedStage(Stage):
+    """A stage in which each row depends on its own source image alone."""
+
+    activity: ClassVar[str]
+
+    @property
+    def placement(self) -> Placement:
+        return "ranks"
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout: ...
+
+    def title(self) -> str:
+        return self.activity
+
+    @abstractmethod
+    def producer(self, device: torch.device) -> Producer: ...
+
+    def outputs(self) -> list[str]:
+        return list(self.layout.shards())
+
+    def run(self, draft: Draft, rank: Rank) -> None:
+        write_shards(draft, rank, self.layout.shards(), lambda: self.producer(rank.device), self.title())

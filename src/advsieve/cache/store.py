@@ -1,0 +1,50 @@
+"""Computing each stage once, however many jobs want it."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from advsieve.cache.entries import ENTRY_SUFFIX, Draft, Entry, own_files
+from advsieve.cache.stage import Stage, key_of
+from advsieve.errors import InputError
+from advsieve.workdir import Workdir
+
+
+@dataclass
+class Cache:
+    workdir: Workdir
+    execute: Callable[[Stage, Draft], None]
+    announces_waits: bool = False
+    computed: Counter[str] = field(default_factory=Counter)
+    """How many stages of each kind this job had to compute itself."""
+
+    def ensure(self, stage: Stage) -> Entry:
+        key = key_of(stage)
+        draft = Draft(self.workdir.cache / stage.kind / f"{key}{ENTRY_SUFFIX}")
+        if entry := draft.finished():
+            return entry
+        if self.announces_waits and self.workdir.is_locked(key):
+            print(f"Waiting for another job that is computing the same {stage.kind}.", file=sys.stderr)
+        with self.workdir.lock(key):
+            return draft.finished() or self.compute(stage, draft)
+
+    def compute(self, stage: Stage, draft: Draft) -> Entry:
+        resumed = draft.reopen()
+        start = time.perf_counter()
+        try:
+            self.execute(stage, draft)
+        finally:
+            self.discard_unless_confirmed(stage, draft)
+        self.computed[stage.kind] += 1
+        return draft.seal(stage.outputs(), None if resumed else time.perf_counter() - start)
+
+    @staticmethod
+    def discard_unless_confirmed(stage: Stage, draft: Draft) -> None:
+        try:
+            stage.confirm()
+        except InputError:
+            for path in own_files(draft.folder):
+                path.unlink()
+            raise

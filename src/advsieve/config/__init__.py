@@ -1,0 +1,1 @@
+"""Hydra and OmegaConf end here: composing and checking configs and studies, to give plans."""

@@ -1,0 +1,132 @@
+"""One job from its config to its files and its MLflow run."""
+
+from contextlib import chdir, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from advsieve.cache.store import Cache
+from advsieve.config.overrides import user_key
+from advsieve.distributed.cluster import cluster
+from advsieve.distributed.executor import open_executor
+from advsieve.distributed.machine import CoreShare, rank_count, training_precision
+from advsieve.distributed.stopping import exit_with_parent
+from advsieve.engine.exporting import export
+from advsieve.engine.job import Job
+from advsieve.engine.plan import Plan, make_plan
+from advsieve.engine.publishing import parameters, publish
+from advsieve.engine.result import conditions, make_result
+from advsieve.errors import InputError, NotRunError, explain, first_line
+from advsieve.reporting.terminal import dashboard_hint, describe, figure, print_result, say, warn
+from advsieve.sweeps.state import FAILURE, RESULT, SweepState, write_json
+from advsieve.tracking.store import Run, Store
+from advsieve.workdir import Workdir
+
+
+def plan_job(composed: DictConfig, choices: dict[str, str], number_in_sweep: int | None) -> Plan:
+    try:
+        config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise InputError(f"{error.full_key}: {first_line(error)} Give it a value.") from error
+    if number_in_sweep is not None and config.get("export"):
+        config["export"] = Path(str(config["export"]), str(number_in_sweep))
+    return make_plan(config, choices)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One job as Hydra hands it over. `number` is its place in `sweep`."""
+
+    config: DictConfig
+    choices: dict[str, str]
+    folder: Path
+    sweep: SweepState | None = None
+    number: int = 0
+
+    @property
+    def workdir(self) -> Workdir:
+        return Workdir.at(self.config.workdir)
+
+    @property
+    def share(self) -> CoreShare:
+        threads = self.sweep and self.sweep.threads
+        return CoreShare(threads or torch.get_num_threads(), self.sweep.at_once if self.sweep else 1)
+
+    @property
+    def label(self) -> dict[str, Any]:
+        return {"sweep": self.sweep and self.sweep.run_id, "number": self.number}
+
+    def plan(self) -> Plan:
+        plan = plan_job(self.config, self.choices, self.number if self.sweep else None)
+        rank_count(plan.settings.trainer, parallel=False)
+        return plan
+
+    def measure(self, plan: Plan, run: Run) -> dict[str, Any]:
+        run.log(parameters(plan))
+        trainer, share = plan.settings.trainer, self.share
+        with open_executor(trainer, self.workdir, share) as executor:
+            cache = Cache(self.workdir, executor, announces_waits=share.jobs == 1)
+            outputs = Job(plan, cache, training_precision(trainer), executor.devices[0]).run()
+        result = make_result(plan, outputs)
+        result["job"] = self.label | {"mlflow_run": run.id, "computed": dict(cache.computed)}
+        if plan.settings.export:
+            result["job"]["mlflow_model"] = export(plan, outputs, result, run)
+        publish(plan, outputs, result, self.folder, run)
+        return result
+
+
+def run_alone(launch: Launch) -> None:
+    plan = launch.plan()
+    if found := plan.data.describe():
+        images = plan.model.preprocessing
+        say(f"Found {found}. The model takes them as {images.channels} x {images.size} x {images.size}.")
+    with Store(launch.workdir).run(plan.settings.study, describe(conditions(plan))) as run:
+        result = launch.measure(plan, run)
+    print_result(result)
+    if plan.model.settings.checkpoint and result["rates"]["clean_accuracy"]["low"] <= 1 / plan.classes:
+        warn("The model does no better than guessing. Check the class order, model.mean and model.std.")
+    if plan.settings.export:
+        say(f"Bundle: {plan.settings.export}, and in MLflow {result['job']['mlflow_model']}")
+    say(f"Result: {launch.folder / RESULT}\n{dashboard_hint(launch.workdir)}")
+
+
+def run_in_sweep(launch: Launch, sweep: SweepState) -> None:
+    """A failure is recorded for the summary, and does not reach Hydra, which would drop the other jobs."""
+    name = sweep.name(launch.number) or "job"
+    place = f"[{launch.number + 1}/{len(sweep.jobs)}] {name}"
+    try:
+        with Store(launch.workdir).run(str(launch.config.study), name, sweep.run_id) as run:
+            result = launch.measure(launch.plan(), run)
+        say(f"{place}: detection rate {figure('detection_rate', result['detection_rate'])}")
+    except Exception as error:
+        not_run = isinstance(error, NotRunError)
+        warn(f"{place} {'was not run' if not_run else 'failed'}: {explain(error)}")
+        (launch.folder / RESULT).unlink(missing_ok=True)
+        with suppress(OSError):  # The disk may be full. The summary counts a job without a result as failed.
+            write_json(
+                launch.folder / FAILURE, {"error": explain(error), "not_run": not_run, "job": launch.label}
+            )
+
+
+def run_job(config: DictConfig) -> None:
+    hydra = HydraConfig.get()
+    choices = {user_key(group): choice for group, choice in hydra.runtime.choices.items() if choice}
+    folder = Path(hydra.runtime.output_dir)
+    with chdir(hydra.runtime.cwd), cluster() as coordinates:
+        if not coordinates:
+            return
+        for stale in (RESULT, FAILURE):
+            (folder / stale).unlink(missing_ok=True)
+        if hydra.mode != RunMode.MULTIRUN:
+            run_alone(Launch(config, choices, folder))
+            return
+        sweep = SweepState.read(Path(hydra.sweep.dir))
+        if sweep.workers_parent:
+            exit_with_parent(sweep.workers_parent)
+        run_in_sweep(Launch(config, choices, folder, sweep, int(hydra.job.num)), sweep)

@@ -1,0 +1,104 @@
+"""The two ends of a multirun: its parent run in MLflow, and its summary."""
+
+import os
+from collections import Counter
+from pathlib import Path
+
+import torch
+from hydra.core.global_hydra import GlobalHydra
+from omegaconf import DictConfig
+
+from advsieve.config.preflight import check_jobs
+from advsieve.config.studies import sweep_jobs
+from advsieve.distributed import cluster
+from advsieve.distributed.machine import gpu_count, rank_count
+from advsieve.distributed.stopping import until_command_ends
+from advsieve.engine.settings import TrainerSettings
+from advsieve.errors import JobError, require
+from advsieve.reporting.summary import is_failure, pool_seeds, print_summary, summary_csv, summary_map
+from advsieve.reporting.terminal import dashboard_hint, say, warn
+from advsieve.spec import validate
+from advsieve.sweeps.state import SweepState
+from advsieve.tracking.store import Run, Store
+from advsieve.workdir import Workdir, write_atomically
+
+
+def jobs_at_once(config: DictConfig, jobs: int) -> int:
+    """Return how many jobs will share this machine, and set joblib's count if the user left it open."""
+    launcher = config.hydra.launcher
+    if "n_jobs" not in launcher:
+        return jobs if launcher._target_.endswith("LocalLauncher") else 1
+    threads, trainer = torch.get_num_threads(), validate(TrainerSettings, dict(config.trainer), "trainer")
+    room = (gpu_count(trainer) or threads) // rank_count(trainer, parallel=True)
+    asked = launcher.n_jobs if launcher.n_jobs > 0 else room + 1 + launcher.n_jobs
+    launcher.n_jobs = max(1, min(jobs, asked))
+    return int(launcher.n_jobs)
+
+
+def start(config: DictConfig) -> None:
+    loader = GlobalHydra.instance().config_loader()
+    planned = sweep_jobs(config, loader)
+    jobs = [job.varied for job in planned]
+    for key in ("workdir", "study"):
+        require(key not in jobs[0], f"A sweep has one {key}. Run one command for each.")
+    launcher, at_once = config.hydra.launcher, jobs_at_once(config, len(jobs))
+    require(
+        not cluster.joined or launcher._target_.endswith("BasicLauncher"),
+        "Under srun or torchrun all ranks work on one job at a time. Leave hydra/launcher at basic.",
+    )
+    runs_here = not launcher._target_.endswith("SlurmLauncher")
+    if runs_here:  # Slurm's nodes may have files that this machine lacks.
+        check_jobs(config, planned, loader)
+    else:
+        for job in planned:
+            loader.load_sweep_config(config, job.overrides)
+    if launcher._target_.endswith("LocalLauncher"):
+        # Left alone, submitit hides all GPUs from its local jobs, and kills them after an hour.
+        launcher.gpus_per_node = launcher.gpus_per_node or torch.cuda.device_count() or None
+        if not any("launcher.timeout_min" in override for override in config.hydra.overrides.hydra):
+            launcher.timeout_min = max(launcher.timeout_min, 14 * 24 * 60)
+    if at_once > 1:
+        # Threads that spin while they wait would take the cores of the other jobs.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+    workdir, folder = Workdir.at(config.workdir), Path(config.hydra.sweep.dir)
+    store, varied = Store(workdir), list(jobs[0])
+    name = f"sweep over {', '.join(varied)}" if varied else "sweep"
+    run = until_command_ends.enter_context(store.run(str(config.study), name))
+    run.log({"overrides": " ".join(config.hydra.overrides.task), "jobs": len(jobs)})
+    threads = torch.get_num_threads() if runs_here else None
+    workers_parent = os.getpid() if "n_jobs" in launcher and at_once > 1 else None
+    state = SweepState(run.id, jobs, [job.overrides for job in planned], threads, at_once, workers_parent)
+    state.write(folder)
+    say(
+        f"Running {len(jobs)} job{'s' * (len(jobs) > 1)}"
+        + (f", {at_once} at a time." if at_once > 1 else ".")
+    )
+    until_command_ends.push(lambda kind, error, traceback: finish(state, folder, store, run, error))
+
+
+def finish(state: SweepState, folder: Path, store: Store, run: Run, error: BaseException | None) -> None:
+    store.close_abandoned_runs()
+    outcomes = state.outcomes(folder)
+    if error and not (isinstance(error, Exception) and outcomes):
+        return
+    results = {number: outcome for number, outcome in outcomes.items() if "error" not in outcome}
+    groups = pool_seeds([(settings, outcomes.get(number)) for number, settings in enumerate(state.jobs)])
+    print_summary(groups)
+    files = {"summary.csv": summary_csv(groups), "heat_map.png": summary_map(groups)}
+    written = {name: content for name, content in files.items() if content}
+    for name, content in written.items():
+        write_atomically(folder / name, content)
+    run.attach(written)
+    failed = [number for number in range(len(state.jobs)) if is_failure(outcomes.get(number))]
+    run.log(series={"jobs_finished": {0: len(results)}, "jobs_failed": {0: len(failed)}})
+    say(f"Summary: {folder / 'summary.csv'}\n{dashboard_hint(store.workdir)}")
+    reasons = Counter(outcome["error"] for outcome in outcomes.values() if outcome.get("not_run"))
+    for reason, count in reasons.items():
+        warn(f"{count} of {len(state.jobs)} jobs were not run: {reason}")
+    for number in failed:
+        cause = outcomes[number]["error"].splitlines()[-1] if number in outcomes else "It has left no result."
+        warn(f"[{number + 1}/{len(state.jobs)}] {state.name(number)} failed: {cause}")
+    if failed and not error:
+        raise JobError(f"{len(failed)} of {len(state.jobs)} jobs failed.")
+    require(results or error, "No job could be run.")

@@ -1,0 +1,61 @@
+"""Running each stage where it belongs: in the coordinating process, or shared among ranks."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from advsieve.cache.entries import Draft
+from advsieve.cache.stage import Stage
+from advsieve.distributed import cluster
+from advsieve.distributed.machine import CoreShare, claim_devices, claim_training_cores
+from advsieve.distributed.ranks import LocalRanks, Work, prepare_device
+from advsieve.engine.settings import TrainerSettings
+from advsieve.errors import require
+from advsieve.rank import Rank
+from advsieve.workdir import Workdir
+
+
+@dataclass
+class Executor:
+    workdir: Workdir
+    devices: Sequence[torch.device]
+    share: CoreShare
+    local_ranks: LocalRanks | None = None
+
+    def __call__(self, stage: Stage, draft: Draft) -> None:
+        trains_on_cpu = stage.placement == "training" and self.devices[0].type == "cpu"
+        threads = self.share.training_threads if trains_on_cpu else self.share.own_threads
+        # Parallel jobs' bars would overwrite each other.
+        shows_progress = self.share.jobs == 1
+        with claim_training_cores(self.workdir, self.share) if trains_on_cpu else ExitStack():
+            if cluster.joined and stage.placement != "coordinator":
+                cluster.joined[0].perform(Work(stage, draft, threads))
+            elif len(self.devices) > 1 and stage.placement != "coordinator":
+                self.local_ranks = self.local_ranks or LocalRanks(self.devices, shows_progress)
+                self.local_ranks.perform(Work(stage, draft, max(1, threads // len(self.devices))))
+            else:
+                prepare_device(self.devices[0])
+                Work(stage, draft, threads).perform(
+                    Rank(device=self.devices[0], shows_progress=shows_progress)
+                )
+
+
+@contextmanager
+def open_executor(trainer: TrainerSettings, workdir: Workdir, share: CoreShare) -> Iterator[Executor]:
+    with ExitStack() as stack:
+        if cluster.joined:
+            devices = [cluster.joined[0].rank.device]
+            require(
+                trainer.accelerator in ("auto", "cpu" if devices[0].type == "cpu" else "gpu"),
+                f"These ranks run on {devices[0].type}. Choose their devices with CUDA_VISIBLE_DEVICES.",
+            )
+        else:
+            devices = stack.enter_context(claim_devices(trainer, workdir, share))
+        executor = Executor(workdir, devices, share)
+        try:
+            yield executor
+        finally:
+            if executor.local_ranks:
+                executor.local_ranks.close()

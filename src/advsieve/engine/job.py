@@ -1,0 +1,249 @@
+"""One job's stages, in the protocol's order."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+
+from advsieve.cache.entries import Entry
+from advsieve.cache.shards import ShardedStage, ShardTable
+from advsieve.cache.store import Cache
+from advsieve.detectors.base import MORE_FIT_IMAGES
+from advsieve.engine.model_choice import ModelChoice
+from advsieve.engine.plan import AttackChoice, Plan
+from advsieve.engine.splits import Splits, split_images
+from advsieve.engine.stages.detection import (
+    FittedDetector,
+    PreparedDetector,
+    ScoredImages,
+    StoredDetector,
+    StoredExamples,
+)
+from advsieve.engine.stages.examples import (
+    AttackedImages,
+    ChangedImages,
+    FittedAttack,
+    NoisyImages,
+    StoredGuard,
+)
+from advsieve.engine.stages.external import pair
+from advsieve.engine.stages.files import fingerprint
+from advsieve.engine.stages.images import Source, find_source
+from advsieve.engine.stages.learning import TrainingPrecision
+from advsieve.engine.stages.targets import (
+    FineTunedTarget,
+    FitCheck,
+    ImportedTarget,
+    Predictions,
+    StoredTarget,
+    TrainedTarget,
+)
+from advsieve.errors import NotRunError
+from advsieve.evaluation.calibration import Scores, calibrate
+from advsieve.evaluation.controls import HELD_OUT_CHANGES, USUAL_CHANGES
+from advsieve.evaluation.measurement import STANDARD_FPRS, ScoredPart
+from advsieve.evaluation.outcomes import Outcomes
+from advsieve.evaluation.rates import Rate, proportion
+from advsieve.models.variants import cpu_has_bfloat16
+
+
+@dataclass(frozen=True)
+class JobOutputs:
+    """What a job measured, before any threshold is applied."""
+
+    splits: Splits
+    target: StoredTarget
+    clean_accuracy: Rate
+    detector: StoredDetector
+    calibration: Scores
+    part: ScoredPart
+    clean: ShardTable
+    attacked: ShardTable
+    seconds_an_image: float
+    fit_seconds: float | None
+    training_split: Source | None
+    """What the job's models or its detector learnt from, if any did."""
+
+
+class Job:
+    def __init__(self, plan: Plan, cache: Cache, precision: TrainingPrecision, device: torch.device) -> None:
+        self.device = device
+        self.plan, self.cache, self.precision = plan, cache, precision
+        self.seed = plan.settings.seed
+        # Clean and adversarial images reach the detector in one form, so that it cannot go by their type.
+        self.floating = plan.settings.pixels == "float"
+        self.splits = split_images(plan, cache)
+        # Paired now, so that a mistake in their names shows before anything is trained.
+        self.pairings = {
+            external: pair(cache, external, self.splits.unseen, self.splits.unseen_count)
+            for external in {attack.external for attack in (plan.attack, plan.fit_attack) if attack}
+            if external
+        }
+
+    def run(self) -> JobOutputs:
+        plan, part = self.plan, self.plan.settings.report_on
+        self.check_needs()
+        self.check_models()
+        target = self.final_target(plan.model)
+        predictions = self.table(Predictions(target, self.splits.unseen, self.splits.unseen_count))
+        detector = self.detector(target)
+        calibration = self.scores(detector, self.images("calibration"), "calibration")["score"]
+
+        clean = self.images(part)
+        guard = None
+        if plan.attack.needs_detector:
+            # It goes on past the threshold, so that the result also holds at the other standard rates.
+            guard = StoredGuard(detector, calibrate(calibration, max(plan.settings.fpr, *STANDARD_FPRS)))
+        attacked = self.attack(plan.attack, self.final_target(plan.source_model), target, part, guard)
+        changes = USUAL_CHANGES | (HELD_OUT_CHANGES if plan.detector.fitted_on_harmless_changes else {})
+        controls = {
+            "noise": self.table(NoisyImages(clean.column("images"), attacked.column("images"), self.seed))
+        }
+        controls |= {name: self.table(ChangedImages(clean.column("images"), name)) for name in changes}
+        clean_scores = self.scores(detector, clean, "clean")
+        scored = ScoredPart(
+            Outcomes(**attacked.read(*Outcomes.__dataclass_fields__)),
+            clean_scores["score"],
+            self.scores(detector, attacked, "attacked")["score"],
+            {name: self.scores(detector, table, name)["score"] for name, table in controls.items()},
+        )
+        accuracy, seconds = proportion(predictions.read("correct")["correct"]), clean_scores["seconds"].mean()
+        return JobOutputs(
+            self.splits,
+            target,
+            accuracy,
+            detector,
+            calibration,
+            scored,
+            clean,
+            attacked,
+            seconds,
+            self.fit_seconds(detector),
+            self.training_split if plan.learns_from_training_split else None,
+        )
+
+    def fit_seconds(self, detector: StoredDetector) -> float | None:
+        """Return what fitting and any preparation took, unless either was done in several goes."""
+        entries = [detector.fitted, self.prepared() if self.plan.detector.needs.training_split else None]
+        times = [entry.seconds for entry in entries if entry]
+        return sum(filter(None, times)) if times and None not in times else None
+
+    def table(self, stage: ShardedStage) -> ShardTable:
+        return ShardTable(self.cache.ensure(stage), stage.layout)
+
+    def images(self, part: str) -> ShardTable:
+        return self.table(self.splits.parts[part])
+
+    def check_needs(self) -> None:
+        plan = self.plan
+        name, needs = plan.detector.name, plan.detector.needs
+        if needs.training_split and not plan.data.files("train"):
+            raise NotRunError(
+                f"{name} needs the training split. Add train.npz or a folder named train, "
+                "or with dataset=folder set dataset.train_share."
+            )
+        found = sum(len(self.splits.parts[part].positions) for part in ("fit", "validation"))
+        if found < needs.fewest_images:
+            raise NotRunError(
+                f"{name} needs {needs.fewest_images} images in the fit part, and has {found}. "
+                + MORE_FIT_IMAGES
+            )
+        if needs.every_class:
+            # A class without any image, as an empty folder is, will not be met either.
+            classes = len(self.splits.unseen.open().labels.unique())
+            if (found := len(set(self.images("fit").read("label")["label"]))) < classes:
+                raise NotRunError(
+                    f"{name} needs fit images of all {classes} classes, and has {found}. {MORE_FIT_IMAGES}"
+                )
+
+    def check_models(self) -> None:
+        """Find each model's faults before any of them is trained."""
+        plan, images = self.plan, self.plan.model.preprocessing
+        for model in plan.models.values():
+            self.cache.ensure(FitCheck(model.design, images.channels, images.size, plan.classes))
+            self.target_stage(model) if model.needs_training else self.target(model)
+
+    @cached_property
+    def training_split(self) -> Source:
+        source, _ = find_source(self.cache, self.plan, "train")
+        return source
+
+    def target_stage(self, model: ModelChoice) -> ImportedTarget | TrainedTarget:
+        settings = model.settings
+        if settings.checkpoint:
+            return ImportedTarget(model.design, fingerprint(self.cache, [settings.checkpoint]))
+        if model.pretrained and not model.needs_training:
+            return ImportedTarget(model.design, model.pretrained)
+        source, recipe, augmentation = self.training_split, settings.training, settings.augmentation
+        return (FineTunedTarget if model.pretrained else TrainedTarget)(
+            model.design,
+            source,
+            recipe,
+            augmentation,
+            seed=self.seed,
+            precision=self.precision,
+            name=model.name,
+        )
+
+    def target(self, model: ModelChoice) -> StoredTarget:
+        return StoredTarget(model.design, self.cache.ensure(self.target_stage(model)))
+
+    def prepared(self) -> Entry:
+        plan = self.plan
+        blank = StoredDetector(plan.detector.spec, self.target(plan.model))
+        source, augmentation = self.training_split, plan.model.settings.augmentation
+        return self.cache.ensure(
+            PreparedDetector(
+                blank, source, augmentation, seed=self.seed, precision=self.precision, name=plan.detector.name
+            )
+        )
+
+    def final_target(self, model: ModelChoice) -> StoredTarget:
+        """Return the model as it is attacked: a defence takes the place of the job's own target."""
+        is_defended = model is self.plan.model and self.plan.detector.needs.changes_target
+        return StoredTarget(model.design, self.prepared()) if is_defended else self.target(model)
+
+    def attack(
+        self,
+        attack: AttackChoice,
+        source: StoredTarget,
+        judge: StoredTarget,
+        part: str,
+        guard: StoredGuard | None = None,
+    ) -> ShardTable:
+        if attack.external:
+            pairing, positions = self.pairings[attack.external], self.splits.parts[part]
+            return self.table(pairing.stage(part, positions, self.images(part), judge))
+        state = None
+        bfloat16 = attack.has_auto_precision and cpu_has_bfloat16(self.device)
+        if attack.needs_fit:
+            state = self.cache.ensure(FittedAttack(attack.spec, bfloat16, source, self.images("fit")))
+        subject = f"{part} images with {attack.name}"
+        return self.table(
+            AttackedImages(attack.spec, bfloat16, state, source, judge, self.images(part), guard, subject)
+        )
+
+    def fit_examples(self, part: str) -> StoredExamples:
+        attacked = None
+        if self.plan.fit_attack and self.plan.fit_model:
+            model = self.final_target(self.plan.fit_model)
+            attacked = self.attack(self.plan.fit_attack, model, model, part)
+        return StoredExamples(self.images(part), attacked, self.floating)
+
+    def detector(self, target: StoredTarget) -> StoredDetector:
+        choice = self.plan.detector
+        learnt = self.prepared() if choice.needs.training_split and not choice.needs.changes_target else None
+        blank = StoredDetector(choice.spec, target if choice.needs.target else None, learnt)
+        if not choice.needs.fitting:
+            return blank
+        examples = self.fit_examples("fit"), self.fit_examples("validation")
+        precision = self.precision if choice.needs.training else None
+        files = fingerprint(self.cache, choice.files) if choice.files else None
+        fitted = self.cache.ensure(
+            FittedDetector(blank, *examples, files, seed=self.seed, precision=precision, name=choice.name)
+        )
+        return StoredDetector(blank.spec, blank.target, fitted)
+
+    def scores(self, detector: StoredDetector, images: ShardTable, name: str) -> dict[str, Scores]:
+        column = images.column("images", floating=self.floating)
+        return self.table(ScoredImages(detector, column, name)).read("score", "seconds")

@@ -1,0 +1,118 @@
+"""The schema of a job's config. An object's own settings are checked against its signature instead."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from advsieve.errors import require
+from advsieve.evaluation.calibration import images_needed
+from advsieve.pixels import Pixels
+from advsieve.spec import validate
+from advsieve.training.classification import Augmentation
+from advsieve.training.task import Recipe
+from advsieve.workdir import absolute
+
+FRACTION = re.compile(r"(-?\d*\.?\d+)\s*/\s*([1-9]\d*\.?\d*)")
+NUMERIC_SECTIONS = ("attack", "fit_attack", "detector", "fpr", "shares")
+
+Node = dict[str, Any]
+UserPath = Annotated[Path, AfterValidator(absolute)]
+Scale = Literal["small", "paper"]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Shares(Schema):
+    fit: Share
+    calibration: Share
+    evaluation: Share
+
+    @model_validator(mode="after")
+    def check_sum(self) -> Self:
+        total = self.fit + self.calibration + self.evaluation
+        require(total <= 1 + 1e-9, f"they add up to {total:g}. Lower one, so that they make at most 1")
+        return self
+
+
+class Samples(Schema):
+    fit: PositiveInt | None = None
+    calibration: PositiveInt | None = None
+    evaluation: PositiveInt | None = None
+
+
+class TrainerSettings(Schema):
+    accelerator: Literal["auto", "cpu", "gpu"]
+    devices: Literal["auto", "all"] | PositiveInt
+    precision: Literal["auto", "32-true", "bf16-mixed"]
+
+
+class ModelSettings(Schema):
+    """The keys of a model's config that are not arguments of its `_target_`."""
+
+    name: str | None = None
+    checkpoint: UserPath | None = None
+    pretrained: str | None = None
+    mean: list[float] | float | None = None
+    std: list[Annotated[float, Field(gt=0)]] | Annotated[float, Field(gt=0)] | None = None
+    training: Recipe
+    augmentation: Augmentation
+
+
+class Settings(Schema):
+    dataset: Node
+    model: Node
+    attack: Node
+    detector: Node
+    trainer: TrainerSettings
+    fit_attack: Node | None = None
+    fit_model: Node | None = None
+    source_model: Node | None = None
+    bit_depth: Annotated[int, Field(ge=1, le=7)]
+    pixels: Pixels
+    fpr: float
+    seed: Seed
+    split_seed: Seed
+    shares: Shares
+    samples: Samples
+    calibrate_on: Literal["unseen", "train"]
+    report_on: Literal["evaluation", "validation"]
+    record_entropy: bool
+    scale: Scale
+    study: Annotated[str, Field(min_length=1, max_length=250)]
+    workdir: UserPath
+    data_root: UserPath
+    export: UserPath | None
+
+    @field_validator("fpr")
+    @classmethod
+    def check_fpr(cls, fpr: float) -> float:
+        images_needed(fpr)
+        return fpr
+
+
+def read_fractions(value: Any) -> Any:
+    """Turn each `8/255` into a number."""
+    if isinstance(value, dict):
+        return {key: read_fractions(inner) for key, inner in value.items()}
+    match = FRACTION.fullmatch(value) if isinstance(value, str) else None
+    return float(match[1]) / float(match[2]) if match else value
+
+
+def read_settings(config: Node) -> Settings:
+    numeric = {key: read_fractions(config[key]) for key in NUMERIC_SECTIONS if key in config}
+    settings: Settings = validate(Settings, config | numeric, "")
+    return settings

@@ -1,0 +1,145 @@
+"""Adversarial images, and the harmless changes that they are compared with."""
+
+from dataclasses import dataclass, field
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from advsieve.attacks import Attack, Guard
+from advsieve.cache.entries import Draft, Entry
+from advsieve.cache.shards import Layout, Producer, ShardColumn, ShardedStage, ShardTable
+from advsieve.cache.stage import UNKEYED, Placement, Stage
+from advsieve.engine.stages.detection import StoredDetector
+from advsieve.engine.stages.targets import StoredTarget
+from advsieve.evaluation.controls import change_images, matched_noise
+from advsieve.evaluation.outcomes import distortion
+from advsieve.models.weights import serialize
+from advsieve.pixels import Pixels, as_float, as_uint8
+from advsieve.rank import Rank
+from advsieve.spec import ObjectSpec
+
+STATE = "state.safetensors"
+
+
+@dataclass(frozen=True)
+class FittedAttack(Stage):
+    attack: ObjectSpec
+    auto_is_bfloat16: bool
+    source_model: StoredTarget
+    clean: ShardTable
+
+    kind = "attacks"
+
+    def outputs(self) -> list[str]:
+        return [STATE]
+
+    def run(self, draft: Draft, rank: Rank) -> None:
+        attack: Attack = self.attack.build()
+        labels = torch.from_numpy(self.clean.read("label")["label"])
+        state = attack.fit(self.source_model.load(rank.device), self.clean.column("images"), labels)
+        draft.write(STATE, serialize(state))
+
+
+def outcome_columns(
+    clean: Tensor,
+    labels: Tensor,
+    images: Tensor,
+    logits: Tensor,
+    attacked: Tensor,
+    success: Tensor,
+    pixels: Pixels,
+) -> dict[str, Tensor]:
+    return distortion(clean, images) | {
+        "label": labels,
+        "predicted": logits.argmax(1),
+        "confidence": logits.double().softmax(1).amax(1),
+        "attacked": attacked,
+        "success": success,
+        "images": as_uint8(images) if pixels == "uint8" else images,
+    }
+
+
+@dataclass(frozen=True)
+class StoredGuard:
+    detector: StoredDetector
+    safe_score: float
+
+
+@dataclass(frozen=True)
+class AttackedImages(ShardedStage):
+    """One row a source image. One that the target gets wrong is not attacked, and stays as it is."""
+
+    attack: ObjectSpec
+    auto_is_bfloat16: bool
+    """What the attack's `precision=auto` comes to on this hardware."""
+    state: Entry | None
+    source_model: StoredTarget
+    target: StoredTarget
+    clean: ShardTable
+    guard: StoredGuard | None
+    subject: str = field(metadata=UNKEYED)
+
+    kind = "examples"
+
+    def title(self) -> str:
+        return f"Attacking {self.subject}"
+
+    @property
+    def layout(self) -> Layout:
+        return self.clean.layout
+
+    def producer(self, device: torch.device) -> Producer:
+        attack: Attack = self.attack.build()
+        if self.state:
+            attack = attack.with_state(load_file(self.state.path(STATE)))
+        if self.guard:
+            attack = attack.against(Guard(self.guard.detector.load(device), self.guard.safe_score))
+        source, target = self.source_model.load(device), self.target.load(device)
+        all_images, all_labels = self.clean.column("images"), self.clean.column("label")
+
+        def craft(rows: Tensor) -> dict[str, Tensor]:
+            clean, labels = all_images[rows], all_labels[rows]
+            images, logits = as_float(clean), target.logits(clean)
+            attacked = logits.argmax(1) == labels
+            success = torch.zeros_like(attacked)
+            if attacked.any():
+                result = attack(source, clean[attacked], labels[attacked], judge=target)
+                images[attacked], logits[attacked] = result.images, result.logits
+                success[attacked] = result.success
+            return outcome_columns(clean, labels, images, logits, attacked, success, attack.pixels)
+
+        return craft
+
+
+@dataclass(frozen=True)
+class Control(ShardedStage):
+    clean: ShardColumn
+
+    kind = "controls"
+    activity = "Making harmless controls"
+
+    @property
+    def placement(self) -> Placement:
+        return "coordinator"
+
+    @property
+    def layout(self) -> Layout:
+        return self.clean.layout
+
+
+@dataclass(frozen=True)
+class ChangedImages(Control):
+    change: str
+
+    def producer(self, device: torch.device) -> Producer:
+        return lambda rows: {"images": change_images(self.clean[rows], self.change)}
+
+
+@dataclass(frozen=True)
+class NoisyImages(Control):
+    attacked: ShardColumn
+    seed: int
+
+    def producer(self, device: torch.device) -> Producer:
+        return lambda rows: {"images": matched_noise(self.clean[rows], self.attacked[rows], self.seed)}

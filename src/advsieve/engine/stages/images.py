@@ -1,0 +1,132 @@
+"""From a data set's files to the clean 8-bit images of each part."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from advsieve.cache.entries import Draft, checksum
+from advsieve.cache.shards import Layout, Producer, ShardedStage, ShardTable
+from advsieve.cache.stage import Placement, Stage
+from advsieve.cache.store import Cache
+from advsieve.data.dataset import Dataset, Split
+from advsieve.data.images import Preprocessing
+from advsieve.data.labelled import LabelledImages
+from advsieve.data.listing import is_image_name
+from advsieve.engine.plan import Plan
+from advsieve.engine.stages.files import UserFiles, fingerprint
+from advsieve.errors import NotRunError
+from advsieve.rank import Rank
+from advsieve.rows import batches
+from advsieve.spec import ObjectSpec
+
+LOCATION = ("name", "path", "data_root")
+MOST_DECODED_BYTES = 4 * 10**9
+"""A split of image files up to this size is kept at the input size, so that no file is decoded twice."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """One split of a data set, as the target takes it."""
+
+    dataset: ObjectSpec
+    split: Split
+    files: UserFiles
+    names: str
+    """A checksum of the files' names within the data set, since folders give the labels."""
+    preprocessing: Preprocessing
+    decoded: ShardTable | None = None
+
+    def open(self) -> LabelledImages:
+        if self.decoded:
+            labels = torch.from_numpy(self.decoded.read("label")["label"])
+            return LabelledImages(self.decoded.column("images"), labels)
+        dataset: Dataset = self.dataset.build()
+        return dataset.open(self.split, self.files.paths, self.preprocessing)
+
+    def image_names(self) -> list[str]:
+        dataset: Dataset = self.dataset.build()
+        return dataset.image_names(self.files.paths)
+
+    def identity(self) -> dict[str, Any]:
+        # The same data in another place is the same data.
+        settings = {name: value for name, value in self.dataset.settings.items() if name not in LOCATION}
+        keyed = {name: value for name, value in vars(self).items() if name != "decoded"}
+        return keyed | {"dataset": ObjectSpec(self.dataset.target, settings)}
+
+
+def find_source(cache: Cache, plan: Plan, split: Split, *, decodes: bool = True) -> tuple[Source, int]:
+    """Return a split and its number of images. With `decodes`, a damaged image is found now."""
+    dataset, preprocessing = plan.data, plan.model.preprocessing
+    paths, folder = dataset.files(split), str(dataset.folder)
+    remedy = {
+        "test": f"Give dataset.path=DIR (in a study, paths.{dataset.name}=DIR), where DIR holds test.npz, "
+        "or a folder of images for each class.",
+        "train": "Add train.npz or a folder named train, or give trained weights as model.checkpoint.",
+    }
+    if not paths:
+        raise NotRunError(f"{folder} has no {split} images of {dataset.name}. {remedy[split]}")
+    names = "\0".join(str(path).removeprefix(folder) for path in paths)
+    digest = checksum(names.encode(errors="surrogateescape"))
+    source = Source(plan.dataset, split, fingerprint(cache, paths), digest, preprocessing)
+    size = len(paths) * preprocessing.channels * preprocessing.size**2
+    if decodes and is_image_name(paths[0].name) and size <= MOST_DECODED_BYTES:
+        whole = PartImages(source, list(range(len(paths))))
+        return replace(source, decoded=ShardTable(cache.ensure(whole), whole.layout)), len(paths)
+    return source, int(cache.ensure(Census(source, decodes)).read_json("count.json"))
+
+
+@dataclass(frozen=True)
+class Census(Stage):
+    """Counts a split. With `decodes` it reads every image, so that a damaged one stops the job early."""
+
+    source: Source
+    decodes: bool
+
+    kind = "data"
+
+    def outputs(self) -> list[str]:
+        return ["count.json"]
+
+    def run(self, draft: Draft, rank: Rank) -> None:
+        images = self.source.open().images
+        if self.decodes:
+            with rank.progress("Checking images", len(images), "image") as bar:
+                for batch in batches(images, 64):
+                    bar.update(len(batch))
+        draft.write_json("count.json", len(images))
+
+    def confirm(self) -> None:
+        self.source.files.confirm()
+
+
+@dataclass(frozen=True)
+class PartImages(ShardedStage):
+    """Resized and cropped once, here, so that the attack and the detector start from the same pixels."""
+
+    source: Source
+    positions: Sequence[int]
+
+    kind = "images"
+    activity = "Reading images"
+
+    @property
+    def placement(self) -> Placement:
+        return "coordinator"
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.for_images(len(self.positions), self.source.preprocessing.size)
+
+    def producer(self, device: torch.device) -> Producer:
+        split, positions = self.source.open(), torch.tensor(self.positions)
+
+        def read(rows: Tensor) -> dict[str, Tensor]:
+            return {"images": split.images[positions[rows]], "label": split.labels[positions[rows]]}
+
+        return read
+
+    def confirm(self) -> None:
+        self.source.files.confirm()

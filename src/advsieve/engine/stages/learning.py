@@ -1,0 +1,104 @@
+"""What the stages that train share: seeding, and a checkpoint in the stage's own folder."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import torch
+from torch import nn
+
+from advsieve.cache.entries import Draft
+from advsieve.cache.stage import UNKEYED, Placement, Stage
+from advsieve.models.weights import serialize
+from advsieve.rank import Rank
+from advsieve.training.task import Recipe, TrainingTask
+
+WEIGHTS, HISTORY = "weights.safetensors", "history.json"
+
+TrainingPrecision = Literal["32-true", "bf16-mixed"]
+History = list[dict[str, float]]
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Start every rank from the same weights, whichever jobs the process ran before."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        yield
+
+
+@dataclass(frozen=True)
+class LatestCheckpoint:
+    draft: Draft
+    name: str
+
+    def save(self, content: bytes) -> None:
+        previous = self.latest()
+        if self.draft.write(self.name, content) != previous and previous:
+            previous.unlink()
+
+    def latest(self) -> Path | None:
+        return self.draft.files().get(self.name)
+
+
+@dataclass
+class Training:
+    """Trains the networks of one stage in turn, and stores the outcome."""
+
+    draft: Draft
+    rank: Rank
+    seed: int
+    precision: TrainingPrecision | None
+    title: str
+    histories: list[History] = field(default_factory=list)
+
+    def train(self, network: nn.Module, task: TrainingTask, recipe: Recipe) -> None:
+        from advsieve.training.trainer import train  # Lightning takes seconds to import.
+
+        assert self.precision, "A detector that trains must declare Needs(training=True)."
+        history = train(
+            network,
+            task,
+            recipe,
+            seed=self.seed,
+            precision=self.precision,
+            rank=self.rank,
+            checkpoints=LatestCheckpoint(self.draft, f"checkpoint-{len(self.histories)}.ckpt"),
+            title=self.title,
+        )
+        self.histories.append(history)
+        # What follows draws the same numbers whether this training ran now or before a restart.
+        torch.manual_seed(self.seed + len(self.histories))
+
+    def store(self, module: nn.Module) -> None:
+        if self.rank.index == 0:
+            self.draft.write(WEIGHTS, serialize(module.state_dict()))
+            self.draft.write_json(HISTORY, self.histories)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearningStage(Stage):
+    """A stage that ends in weights. `precision` is None if it trains no network to get them."""
+
+    seed: int
+    precision: TrainingPrecision | None
+    name: str = field(metadata=UNKEYED)
+
+    @property
+    def placement(self) -> Placement:
+        return "training" if self.precision else "coordinator"
+
+    def outputs(self) -> list[str]:
+        return [WEIGHTS, HISTORY]
+
+    @abstractmethod
+    def learn(self, training: Training) -> nn.Module:
+        """Return the module whose weights are to be stored."""
+
+    def run(self, draft: Draft, rank: Rank) -> None:
+        training = Training(draft, rank, self.seed, self.precision, f"Training {self.name}")
+        with seeded(self.seed):
+            training.store(self.learn(training))

@@ -1,0 +1,153 @@
+"""The target's weights, from a checkpoint, from timm or from training, and its answers on clean images."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from advsieve.cache.entries import Draft, Entry
+from advsieve.cache.loaded import load_once
+from advsieve.cache.shards import Layout, Producer, ShardedStage
+from advsieve.cache.stage import Stage
+from advsieve.engine.stages.files import UserFiles
+from advsieve.engine.stages.images import Source
+from advsieve.engine.stages.learning import HISTORY, WEIGHTS, History, LearningStage, Training
+from advsieve.errors import require
+from advsieve.models.design import TargetDesign
+from advsieve.models.target import Target
+from advsieve.models.timm_models import pretrained_weights
+from advsieve.models.tuned import TunedModel
+from advsieve.models.weights import load_weights, read_checkpoint, serialize
+from advsieve.rank import Rank
+from advsieve.training.classification import Augmentation, Classify
+from advsieve.training.task import Recipe, TrainingTask
+
+
+@dataclass(frozen=True)
+class StoredTarget:
+    design: TargetDesign
+    entry: Entry
+
+    @property
+    def weights(self) -> Path:
+        return self.entry.path(WEIGHTS)
+
+    @property
+    def histories(self) -> list[History]:
+        return list(self.entry.read_json(HISTORY)) if HISTORY in self.entry.checksums else []
+
+    def load(self, device: torch.device) -> TunedModel:
+        return load_once(self, device, lambda: TunedModel(self.design.load(self.weights).to(device)))
+
+
+@dataclass(frozen=True)
+class FitCheck(Stage):
+    """Tries a model on blank images before anything is trained. Cached, as a large one is slow to build."""
+
+    design: TargetDesign
+    channels: int
+    size: int
+    classes: int
+
+    kind = "data"
+
+    def outputs(self) -> list[str]:
+        return []
+
+    def run(self, draft: Draft, rank: Rank) -> None:
+        self.design.check_fit(self.channels, self.size, self.classes)
+
+
+@dataclass(frozen=True)
+class ImportedTarget(Stage):
+    """`origin` is the user's checkpoint, or the name of timm's weights."""
+
+    design: TargetDesign
+    origin: UserFiles | str
+
+    kind = "targets"
+
+    def outputs(self) -> list[str]:
+        return [WEIGHTS]
+
+    def run(self, draft: Draft, rank: Rank) -> None:
+        network = self.design.build().network
+        if isinstance(self.origin, str):
+            load_weights(network, pretrained_weights(self.origin), f"timm's {self.origin}")
+        else:
+            path = self.origin.paths[0]
+            load_weights(network, read_checkpoint(path), f"The checkpoint {path}")
+        draft.write(WEIGHTS, serialize(network.state_dict()))
+
+    def confirm(self) -> None:
+        if isinstance(self.origin, UserFiles):
+            self.origin.confirm()
+
+
+@dataclass(frozen=True)
+class TrainedTarget(LearningStage):
+    design: TargetDesign
+    source: Source
+    recipe: Recipe
+    augmentation: Augmentation
+
+    kind = "targets"
+
+    def start(self) -> Target:
+        return self.design.build()
+
+    def learn(self, training: Training) -> nn.Module:
+        split, target = self.source.open(), self.start()
+        training.train(
+            target, TrainingTask(Classify(self.augmentation), [split.images, split.labels]), self.recipe
+        )
+        accuracy, chance = training.histories[0][-1]["training_accuracy"], 1 / len(split.labels.unique())
+        require(
+            accuracy > min(1.25 * chance, chance + 0.05),
+            f"{self.name} did not learn: it ended at {accuracy:.1%} on its training images. "
+            "Lower model.training.learning_rate, or raise model.training.epochs.",
+        )
+        return target.network
+
+    def confirm(self) -> None:
+        self.source.files.confirm()
+
+
+@dataclass(frozen=True)
+class FineTunedTarget(TrainedTarget):
+    """Starts from timm's weights for `design`, with a new last layer."""
+
+    def start(self) -> Target:
+        target, settings = self.design.build(), self.design.network.settings
+        name = settings["architecture"]
+        weights = pretrained_weights(name, in_chans=settings["channels"], num_classes=settings["classes"])
+        load_weights(target.network, weights, f"timm's {name}")
+        return target
+
+
+@dataclass(frozen=True)
+class Predictions(ShardedStage):
+    """Whether the target is right on each of all the unseen images."""
+
+    target: StoredTarget
+    source: Source
+    count: int
+
+    kind = "predictions"
+    activity = "Measuring clean accuracy"
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.for_images(self.count, self.source.preprocessing.size)
+
+    def producer(self, device: torch.device) -> Producer:
+        target, split = self.target.load(device), self.source.open()
+
+        def predict(rows: Tensor) -> dict[str, Tensor]:
+            return {"correct": target.logits(split.images[rows]).argmax(1) == split.labels[rows]}
+
+        return predict
+
+    def confirm(self) -> None:
+        self.source.files.confirm()

@@ -1,0 +1,1 @@
+"""Many plans: their grids, what they tell each other, and their summary."""
