@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage import data
 
-from advsieve.evaluation.controls import HELD_OUT_CHANGES, USUAL_CHANGES, change_images, matched_noise
+from advsieve.evaluation.controls import FURTHER_CHANGES, USUAL_CHANGES, change_images, matched_noise
 from advsieve.evaluation.outcomes import distortion
 
 
@@ -21,7 +21,7 @@ def test_noise_has_the_size_of_the_attack_and_does_not_depend_on_the_batch(seed,
     assert torch.equal(matched_noise(clean[2:], attacked[2:], 0), noisy[2:])
 
 
-@pytest.mark.parametrize("name", USUAL_CHANGES | HELD_OUT_CHANGES)
+@pytest.mark.parametrize("name", USUAL_CHANGES | FURTHER_CHANGES)
 @pytest.mark.parametrize("channels", [1, 3])
 def test_each_change_is_real_but_mild(name, channels):
     images = torch.from_numpy(data.astronaut()[100:164, 200:264]).permute(2, 0, 1)[None, :channels]

@@ -40,7 +40,7 @@ from advsieve.engine.stages.targets import (
 )
 from advsieve.errors import NotRunError
 from advsieve.evaluation.calibration import Scores, calibrate
-from advsieve.evaluation.controls import HELD_OUT_CHANGES, USUAL_CHANGES
+from advsieve.evaluation.controls import FURTHER_CHANGES, USUAL_CHANGES
 from advsieve.evaluation.measurement import STANDARD_FPRS, ScoredPart
 from advsieve.evaluation.outcomes import Outcomes
 from advsieve.evaluation.rates import Rate, proportion
@@ -95,7 +95,7 @@ class Job:
             # It goes on past the threshold, so that the result also holds at the other standard rates.
             guard = StoredGuard(detector, calibrate(calibration, max(plan.settings.fpr, *STANDARD_FPRS)))
         attacked = self.attack(plan.attack, self.final_target(plan.source_model), target, part, guard)
-        changes = USUAL_CHANGES | (HELD_OUT_CHANGES if plan.detector.fitted_on_harmless_changes else {})
+        changes = USUAL_CHANGES | (FURTHER_CHANGES if plan.detector.fitted_on_harmless_changes else {})
         controls = {
             "noise": self.table(NoisyImages(clean.column("images"), attacked.column("images"), self.seed))
         }
