@@ -1,7 +1,4 @@
 _target_: advsieve.detectors.LHEResNet
-# LHE-ResNet without its equalisation.
-defaults:
-  - lhe_resnet
-  - _self_
+defaults: [/signature/LHEResNet@_here_, _self_]
 
 equalization: none

@@ -1,11 +1,7 @@
 _target_: advsieve.detectors.LHEResNet
-# The paper's front end and ResNet50.
-defaults:
-  - lhe_resnet
-  - _self_
+defaults: [/signature/LHEResNet@_here_, _self_]
 
-equalization: local
-filter: butterworth
+# The paper's ResNet50.
 backbone: resnet50
 training:
   learning_rate: 0.001

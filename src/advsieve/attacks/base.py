@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol, Self, get_args
 
 import torch
+from pydantic import NonNegativeInt
 from torch import Tensor, nn
 
-from advsieve.arguments import check_choice, check_count
+from advsieve.arguments import check_fields
 from advsieve.attacks.budget import project, quantize
 from advsieve.attacks.checks import check_labels, count_classes
 from advsieve.attacks.goal import Goal, TargetRule, choose_targets
+from advsieve.defaults import Configurable
 from advsieve.errors import require
 from advsieve.models.tuned import TunedModel, batch_size, isolated, tune
 from advsieve.pixels import Pixels, as_float, check_images
@@ -44,20 +46,17 @@ class Guard:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Attack(ABC):
+class Attack(Configurable, ABC):
     """Checks the inputs, batches them for `craft`, holds its output to the budget, and judges it."""
 
     pixels: Pixels = "uint8"
-    seed: int = 0
+    seed: NonNegativeInt = 0
 
-    version: ClassVar[int] = 1
-    """Raised whenever the same settings come to give other images, which invalidates cached ones."""
     needs_fit: ClassVar[bool] = False
     needs_detector: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        check_choice("pixels", self.pixels, get_args(Pixels))
-        check_count("seed", self.seed, least=0)
+        check_fields(self)
 
     @abstractmethod
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:

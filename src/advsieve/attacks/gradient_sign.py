@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from advsieve.arguments import check_count, check_not_negative
+from advsieve.arguments import Count, check_not_negative
 from advsieve.attacks.base import TargetableAttack
 from advsieve.attacks.budget import bounds, check_eps, per_image, usable_eps
 from advsieve.attacks.checks import check_precision
@@ -75,12 +75,11 @@ class FGSM(GradientSign):
 class BIM(GradientSign):
     """Several small steps, by default of eps / steps (Kurakin et al. 2017). Also known as I-FGSM."""
 
-    steps: int = 10
+    steps: Count = 10
     step_size: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("steps", self.steps)
         require(
             self.step_size is None or 0 < self.step_size <= 1,
             f"step_size must be above 0 and at most 1, such as 2/255, not {self.step_size!r}.",

@@ -34,13 +34,14 @@ def signature(path: Path) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=16384)
-def matches_name(path: Path, state: tuple[int, ...]) -> bool:
-    return path.name.startswith(f"{file_checksum(path)}-")
+def known_checksum(path: Path, state: tuple[int, ...]) -> str:
+    """Read a file only once for each `signature` of it."""
+    return file_checksum(path)
 
 
 def is_intact(path: Path) -> bool:
     try:
-        return matches_name(path, signature(path))
+        return path.name.startswith(f"{known_checksum(path, signature(path))}-")
     except FileNotFoundError:
         return False
 

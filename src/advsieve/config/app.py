@@ -3,12 +3,14 @@
 import atexit
 import gc
 import importlib
+import inspect
 import os
 import re
 import sys
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from functools import cache
+from types import ModuleType
 from typing import Any
 
 import hydra
@@ -28,24 +30,22 @@ from advsieve.distributed.stopping import Abort, until_command_ends
 from advsieve.errors import InputError, JobError, first_line
 from advsieve.workdir import absolute
 
+JOB_MODULES = ("advsieve.config.jobs", "advsieve.config.multirun", "mlflow.store.tracking.sqlalchemy_store")
+
 
 @cache
-def import_pipeline() -> None:
+def import_for_good(*modules: str) -> list[ModuleType]:
     """Libraries make a million objects that live for good. Collecting among them costs seconds."""
     gc.disable()
-    for name in (
-        "advsieve.config.jobs",
-        "advsieve.config.multirun",
-        "mlflow.store.tracking.sqlalchemy_store",
-    ):
-        importlib.import_module(name)
+    imported = list(map(importlib.import_module, modules))
     gc.freeze()
     gc.enable()
     atexit.register(gc.freeze)
+    return imported
 
 
 def job(config: DictConfig) -> None:
-    import_pipeline()
+    import_for_good(*JOB_MODULES)
     from advsieve.config.jobs import run_job
 
     try:
@@ -56,7 +56,7 @@ def job(config: DictConfig) -> None:
 
 class SweepOpener(Callback):
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
-        import_pipeline()
+        import_for_good(*JOB_MODULES)
         from advsieve.config.multirun import start
 
         try:
@@ -65,7 +65,18 @@ class SweepOpener(Callback):
             raise Abort from error
 
 
+def register_signatures() -> None:
+    """Let a shipped config take its defaults from the class, as `/signature/CLASS@_here_`."""
+    from advsieve.defaults import default_settings
+
+    for package in import_for_good("advsieve.attacks", "advsieve.detectors"):
+        for name in package.__all__:
+            if hasattr(kind := getattr(package, name), "for_data") and not inspect.isabstract(kind):
+                ConfigStore.instance().store(name, default_settings(kind), "signature")
+
+
 def register() -> None:
+    register_signatures()
     OmegaConf.register_new_resolver("path", lambda path: str(absolute(path)), replace=True)
     register_sweeper()
     for group in set(ROLES.values()):

@@ -8,6 +8,7 @@ import torch
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig
 
+from advsieve.arguments import validate
 from advsieve.config.preflight import check_jobs
 from advsieve.config.studies import sweep_jobs
 from advsieve.distributed import cluster
@@ -17,7 +18,6 @@ from advsieve.engine.settings import TrainerSettings
 from advsieve.errors import JobError, require
 from advsieve.reporting.summary import is_failure, pool_seeds, print_summary, summary_csv, summary_map
 from advsieve.reporting.terminal import dashboard_hint, say, warn
-from advsieve.spec import validate
 from advsieve.sweeps.state import SweepState
 from advsieve.tracking.store import Run, Store
 from advsieve.workdir import Workdir, write_atomically

@@ -10,10 +10,10 @@ from hydra.core.config_loader import ConfigLoader
 from omegaconf import DictConfig, OmegaConf
 from pydantic import Field
 
+from advsieve.arguments import validate
 from advsieve.config.overrides import ROLES, SAME, hydra_form, listed_values, quoted
 from advsieve.engine.settings import Scale, Schema
 from advsieve.errors import require
-from advsieve.spec import validate
 from advsieve.sweeps.grids import CHOICES, Grid, Overrides, Study
 
 MODELS = ("model", "source_model", "fit_model")

@@ -1,15 +1,17 @@
 """The contract that every detector keeps."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
+from advsieve.defaults import Configurable
 from advsieve.errors import NotRunError, require
 from advsieve.models.tuned import TunedModel, batch_size
 from advsieve.pixels import as_float, check_images
@@ -18,6 +20,7 @@ from advsieve.training.classification import Augmentation
 from advsieve.training.task import Recipe, TrainingTask
 
 MORE_FIT_IMAGES = "Add images, or raise shares.fit or samples.fit."
+NO_GRADIENT = re.compile("requires grad|automatic differentiation")
 
 Pair = tuple[Tensor, Tensor]
 """The features of clean images, and those of their adversarial twins."""
@@ -100,11 +103,9 @@ class TrainingData:
     train: Callable[[nn.Module, TrainingTask, Recipe], None]
 
 
-class Detector(nn.Module, ABC):
+class Detector(Configurable, nn.Module, ABC):
     """A subclass gives `measure`, and `fit` if it learns. What it learns must be in `state_dict`."""
 
-    version: ClassVar[int] = 1
-    """Raised whenever the same settings come to give other scores, which invalidates cached ones."""
     needs = Needs()
     boundary: float | None = None
     """For a detector that is a classifier, the score at which its probability is one half."""
@@ -143,7 +144,10 @@ class Detector(nn.Module, ABC):
         """
         try:
             return self.eval().measure(images.to(self.device)).to(images.device)
-        except RuntimeError:  # Such as NumPy on a tensor with a gradient. Any other fault comes up again.
+        except RuntimeError as error:
+            # Only torch's refusal to leave autograd, as for NumPy, means that there is no gradient.
+            if not NO_GRADIENT.search(str(error)):
+                raise
             return self.score(images)
 
     def view(self, images: Tensor) -> Tensor | None:

@@ -1,11 +1,14 @@
 """The detector of Yin et al.: local histogram equalisation, a high-pass filter, and a ResNet."""
 
 import math
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
+from advsieve.arguments import Count, checked
+from advsieve.defaults import DataInfo
 from advsieve.detectors.base import Detector, FitData, Needs, bridged
 from advsieve.errors import InputError, first_line, require
 from advsieve.features import (
@@ -21,6 +24,10 @@ from advsieve.pixels import as_float
 from advsieve.training.pairs import separate_pairs
 from advsieve.training.task import Recipe, TrainingTask
 
+TRAINING = Recipe(
+    optimizer="adamw", learning_rate=0.005, epochs=8, batch_size=32, weight_decay=0.01, warmup=0.1
+)
+
 
 class LHEResNet(Detector):
     """The score is the network's logit for "adversarial".
@@ -32,24 +39,38 @@ class LHEResNet(Detector):
     needs = Needs(adversarial_images=True, training=True)
     boundary = 0.0
 
+    @classmethod
+    def for_data(cls, data: DataInfo) -> dict[str, Any]:
+        is_small = data.name in ("mnist", "mnist_sample", "cifar10")
+        return {
+            "window": max(5, round(0.12 * data.size)),
+            "cutoff": max(1, round(0.25 * data.size)),
+            "backbone": "resnet20" if is_small else "resnet50" if data.name == "imagenet" else "resnet18",
+            "training": {
+                "learning_rate": 0.005 if is_small else 0.001,
+                "epochs": 3 if data.name == "mnist_sample" else 8,
+                "batch_size": 32 if is_small else 16,
+            },
+        }
+
+    @checked
     def __init__(
         self,
         *,
-        channels: int,
-        size: int,
-        window: int,
-        cutoff: float,
-        training: Recipe,
+        channels: Count = 3,
+        size: Count = 32,
+        window: Annotated[int, Field(ge=2)] = 5,
+        cutoff: float = 8,
+        training: Recipe = TRAINING,
         equalization: Literal["local", "tiled", "global", "none"] | None = "local",
         filter: Filter | Literal["none"] | None = "butterworth",
         magnitude: bool = False,
-        backbone: str = "resnet50",
+        backbone: str = "resnet20",
     ) -> None:
         super().__init__()
         self.window, self.cutoff, self.magnitude, self.recipe = window, cutoff, magnitude, training
         self.equalization = equalization
         self.filter = None if filter == "none" else filter
-        require(window >= 2, f"window must be at least 2 pixels, not {window}.")
         highest = size / math.sqrt(2)
         require(
             self.filter is None or 0 < cutoff < highest,

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from advsieve.arguments import validate
 from advsieve.data import Dataset
 from advsieve.data.images import Preprocessing
 from advsieve.engine.settings import ModelSettings, Node
 from advsieve.errors import require
 from advsieve.models.design import TargetDesign
 from advsieve.models.timm_models import is_bare_architecture, pretrained_settings
-from advsieve.spec import ObjectSpec, validate
+from advsieve.spec import ObjectSpec
 
 TIMM_NETWORK = "advsieve.models.timm_network"
 

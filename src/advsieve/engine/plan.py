@@ -6,14 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from advsieve.arguments import validate
 from advsieve.attacks import Attack
 from advsieve.bundle import check_destination
 from advsieve.data import Dataset, ExternalImages
+from advsieve.defaults import DataInfo, with_data_defaults
 from advsieve.detectors import Detector, Needs
-from advsieve.engine.model_choice import ModelChoice, choose_model, for_size
+from advsieve.engine.model_choice import ModelChoice, choose_model
 from advsieve.engine.settings import Node, Samples, Settings, read_fractions, read_settings
 from advsieve.errors import InputError, require
-from advsieve.spec import ObjectSpec, validate
+from advsieve.spec import ObjectSpec, factory_of
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,8 @@ def build(section: str, spec: ObjectSpec, base: type, *others: type) -> Any:
     return built
 
 
-def choose_attack(section: str, name: str, node: Node, settings: Settings, classes: int) -> AttackChoice:
+def choose_attack(section: str, name: str, node: Node, settings: Settings, data: DataInfo) -> AttackChoice:
+    node, classes = with_data_defaults(factory_of(section, node), node, data), data.classes
     require("pixels" not in node, f"Set pixels for the whole job, not as {section}.pixels.")
     spec = ObjectSpec.checked(section, node, pixels=settings.pixels, seed=settings.seed)
     attack: Attack | ExternalImages = build(section, spec, Attack, ExternalImages)
@@ -106,9 +109,10 @@ def choose_attack(section: str, name: str, node: Node, settings: Settings, class
     return AttackChoice(name, spec, attack.needs_fit, attack.effective_eps, is_auto, attack.needs_detector)
 
 
-def choose_detector(name: str, node: Node, model: ModelChoice, classes: int, seed: int) -> DetectorChoice:
-    shape = {"channels": model.preprocessing.channels, "size": model.preprocessing.size, "classes": classes}
-    spec = ObjectSpec.checked("detector", for_size(node, shape["size"]), seed=seed, **shape)
+def choose_detector(name: str, node: Node, data: DataInfo, seed: int) -> DetectorChoice:
+    shape = {"channels": data.channels, "size": data.size, "classes": data.classes}
+    node = with_data_defaults(factory_of("detector", node), node, data)
+    spec = ObjectSpec.checked("detector", node, seed=seed, **shape)
     detector: Detector = build("detector", spec, Detector)
     for path in detector.files:
         require(path.is_file(), f"detector: there is no file {path}.")
@@ -148,17 +152,15 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
         # Under one name, a transfer would pass for a white-box attack.
         return replace(other, name=f"another {other.name}") if other.name == model.name else other
 
-    attack = choose_attack(
-        "attack", name("attack", settings.attack), settings.attack, settings, dataset.classes
-    )
-    detector = choose_detector(
-        name("detector", settings.detector), settings.detector, model, dataset.classes, settings.seed
-    )
+    images = model.preprocessing
+    data = DataInfo(dataset.name, images.channels, images.size, dataset.classes, usual_eps(suggested))
+    attack = choose_attack("attack", name("attack", settings.attack), settings.attack, settings, data)
+    detector = choose_detector(name("detector", settings.detector), settings.detector, data, settings.seed)
     fit_model, fit_node = other_model("fit_model", settings.fit_model), settings.fit_attack or settings.attack
     fit_name = name("fit_attack", fit_node) if settings.fit_attack else attack.name
     if attack.needs_detector and not settings.fit_attack:
         fit_name, fit_node = "pgd", {"_target_": "advsieve.attacks.PGD", "eps": usual_eps(suggested)}
-    fit_attack = choose_attack("fit_attack", fit_name, fit_node, settings, dataset.classes)
+    fit_attack = choose_attack("fit_attack", fit_name, fit_node, settings, data)
     require(
         not fit_attack.needs_detector,
         f"fit_attack={fit_name} needs the detector that is to be fitted on it. Choose another attack.",

@@ -14,10 +14,10 @@ from pydantic import (
     model_validator,
 )
 
+from advsieve.arguments import validate
 from advsieve.errors import require
 from advsieve.evaluation.calibration import images_needed
 from advsieve.pixels import Pixels
-from advsieve.spec import validate
 from advsieve.training.classification import Augmentation
 from advsieve.training.task import Recipe
 from advsieve.workdir import absolute

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from advsieve.cache.code import code_digest
 from advsieve.cache.entries import Draft, checksum
 from advsieve.cache.shards import Layout, Producer, ShardedStage, ShardTable
 from advsieve.cache.stage import Placement, Stage
@@ -54,7 +55,7 @@ class Source:
         # The same data in another place is the same data.
         settings = {name: value for name, value in self.dataset.settings.items() if name not in LOCATION}
         keyed = {name: value for name, value in vars(self).items() if name != "decoded"}
-        return keyed | {"dataset": ObjectSpec(self.dataset.target, settings)}
+        return keyed | {"dataset": replace(self.dataset, settings=settings), "code": code_digest(Source)}
 
 
 def find_source(cache: Cache, plan: Plan, split: Split, *, decodes: bool = True) -> tuple[Source, int]:
