@@ -27,4 +27,4 @@ def test_each_change_is_real_but_mild(name, channels):
     images = torch.from_numpy(data.astronaut()[100:164, 200:264]).permute(2, 0, 1)[None, :channels]
     changed = change_images(images, name)
     assert changed.shape == images.shape
-    assert 0.3 < (changed.float() - images).abs().mean() < 20
+    assert 1 < (changed.float() - images).square().mean().sqrt() < 20
