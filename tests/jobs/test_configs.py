@@ -61,7 +61,11 @@ def test_each_step_of_lhe_resnet_switches_and_no_score_depends_on_its_batch(equa
     images = torch.randint(100, (5, 3, 32, 32), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
     features = detector.view(images)
     assert (features.mean().abs() < 0.01) == (high_pass != "none")
-    assert (features.std() > 0.2) == (equalization != "none") or equalization == "tiled"
+    # Equalising spreads this dark white noise evenly over [0, 1], and the filter scales it by its mean gain.
+    spread = (100 / 255 if equalization == "none" else 1) / 12**0.5
+    bins = torch.fft.fftfreq(32, 1 / 32)
+    gain = 1 / (1 + (8 / bins[:, None].hypot(bins)) ** 4) if high_pass == "butterworth" else torch.ones(1)
+    assert features.std().item() == pytest.approx(spread * gain.square().mean().item() ** 0.5, rel=0.08)
     torch.testing.assert_close(
         detector.score(images[3:]), detector.score(images / 255)[3:], atol=1e-4, rtol=0
     )
