@@ -3,8 +3,12 @@ import pytest
 from scipy import stats
 
 from advsieve.evaluation.curves import detection_at
-from advsieve.evaluation.paired import Trial, paired_difference
+from advsieve.evaluation.paired import JobScores, paired_difference
 from advsieve.evaluation.rates import mean_of
+
+
+def scored(calibration, attacked, success):
+    return JobScores(calibration, np.empty(0), attacked, success)
 
 
 def test_the_interval_covers_the_true_difference():
@@ -13,7 +17,7 @@ def test_the_interval_covers_the_true_difference():
     rates = []
     for _ in range(60):
         shared, success = generator.normal(size=150), generator.random(150) < 0.9
-        one, other = (Trial(generator.normal(size=400), shared + shift, success) for shift in shifts)
+        one, other = (scored(generator.normal(size=400), shared + shift, success) for shift in shifts)
         rates.append(paired_difference([(one, other)], 0.05))
     assert np.mean([rate.low <= truth <= rate.high for rate in rates]) >= 0.9
     spread = np.std([rate.value for rate in rates])
@@ -22,16 +26,16 @@ def test_the_interval_covers_the_true_difference():
 
 def test_pairing_finds_a_lead_that_the_same_counts_on_other_images_do_not_show():
     order, calibration, success = np.arange(200), np.zeros(100), np.ones(200, bool)
-    one = Trial(calibration, (order < 110) - 0.5, success)
+    one = scored(calibration, (order < 110) - 0.5, success)
     nested, apart = (
-        paired_difference([(one, Trial(calibration, caught - 0.5, success))], 0.05)
+        paired_difference([(one, scored(calibration, caught - 0.5, success))], 0.05)
         for caught in (order < 100, order >= 100)
     )
     assert (nested.value, apart.value) == pytest.approx((0.05, 0.05))
     assert apart.low < 0 < nested.low
     same = paired_difference([(one, one)], 0.05)
     assert same.low < 0 == same.value < same.high
-    assert paired_difference([(one, Trial(calibration, one.attacked, ~success))], 0.05).value is None
+    assert paired_difference([(one, scored(calibration, one.attacked, ~success))], 0.05).value is None
 
 
 def test_a_curve_at_fixed_rates_is_the_best_threshold_within_each():

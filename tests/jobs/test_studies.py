@@ -21,8 +21,8 @@ from advsieve.config.preflight import fault_of
 from advsieve.config.studies import sweep_jobs
 from advsieve.errors import InputError
 from advsieve.reporting.report.claims import read_claims
-from advsieve.reporting.report.result_files import read_results
-from advsieve.reporting.report.rows import read_selection
+from advsieve.results.files import read_results
+from advsieve.results.settings import read_selection
 
 
 def listed(*arguments, check=False):

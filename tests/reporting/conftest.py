@@ -1,4 +1,4 @@
-"""Jobs with figures that a test chooses, in the form in which real ones store them."""
+"""Jobs with metrics that a test chooses, in the form in which real ones store them."""
 
 import io
 
@@ -6,8 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from advsieve.reporting.report.artifacts import ROC_RATES
-from advsieve.reporting.report.rows import Job
+from advsieve.evaluation.calibration import calibrate
+from advsieve.evaluation.measurement import ScoredPart, all_rates
+from advsieve.evaluation.outcomes import Outcomes
+from advsieve.evaluation.paired import JobScores
+from advsieve.evaluation.rates import is_above_chance, proportion
+from advsieve.results.record import ROC_RATES, Record
+from advsieve.results.result import HEADLINE, Result
 
 USUAL = {
     "dataset": "cifar10",
@@ -59,9 +64,40 @@ def make_job(detected, *, seed=0, study="s", evasion=0.5, eps=None, fit=None, **
         record["example"] = example | {"images": settings["attack"]}
     strip = io.BytesIO()
     Image.new("RGB", (40, 8)).save(strip, "PNG")
-    return Job(study, record, {"gallery.png": strip.getvalue()}.__getitem__)
+    return Record(study, record, {"gallery.png": strip.getvalue()}.__getitem__)
 
 
 @pytest.fixture(scope="session")
 def job():
     return make_job
+
+
+def make_result(shift, *, attack="pgd", detector="ebd", seed=0, images=400, **fields):
+    """A result whose clean scores are standard normal, and whose attacks score `shift` higher."""
+    calibration, clean, attacked = np.random.default_rng(seed).normal([[0], [0], [shift]], 1, (3, images))
+    success, label = np.arange(images) % 10 > 0, np.zeros(images, int)
+    outcomes = Outcomes(label, label + success, clean, label == 0, success, clean, clean, clean)
+    rates = all_rates(ScoredPart(outcomes, clean, attacked), calibration, 0.025, None)
+    rates["clean_accuracy"] = proportion(label == 0)
+    conditions = USUAL | {"attack": attack, "detector": detector, "seed": seed, "fpr": 0.025}
+    return Result(
+        **{name: rates[name].value for name in HEADLINE},
+        threshold=calibrate(calibration, 0.025),
+        above_chance=is_above_chance(rates["detection_rate"], rates["false_positive_rate"]),
+        conditions={key: value for key, value in conditions.items() if "." not in key}
+        | {"effective_eps": None},
+        rates=rates,
+        attack_sizes={},
+        timings={},
+        samples={"calibration": images, "evaluation": images},
+        evaluation_indices=list(range(images)),
+        validation_indices=[],
+        evaluation_files=None,
+        scores=JobScores(calibration, clean, attacked, success),
+        **fields,
+    )
+
+
+@pytest.fixture(scope="session")
+def result():
+    return make_result

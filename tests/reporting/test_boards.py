@@ -10,20 +10,20 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from advsieve.reporting.report.boards import make_boards
 from advsieve.reporting.report.crossings import pixel_tables, transfers
 from advsieve.reporting.report.curves import ablation_charts, budget_charts, heat_maps
 from advsieve.reporting.report.gallery import wrapped
 from advsieve.reporting.report.leaderboard import TABLES
 from advsieve.reporting.report.page import report_files
-from advsieve.reporting.report.rows import pool_jobs
-from advsieve.reporting.report.runs import Gap
 from advsieve.reporting.report.sections import limit_charts, make_sections
 from advsieve.reporting.report.table import Table
+from advsieve.results.boards import make_boards
+from advsieve.results.pooling import pool_records
+from advsieve.tracking.runs import Gap
 
 
 def board_of(*jobs):
-    (board,) = make_boards(pool_jobs(jobs))
+    (board,) = make_boards(pool_records(jobs))
     return board
 
 
@@ -32,7 +32,7 @@ def lines(table):
 
 
 def test_seeds_are_pooled_and_a_repeat_counts_once(job):
-    (row,) = pool_jobs([job(0.1), job(0.5, seed=1), job(0.9, seed=2), job(0.4), job(None, seed=3)])
+    (row,) = pool_records([job(0.1), job(0.5, seed=1), job(0.9, seed=2), job(0.4), job(None, seed=3)])
     rate = row["detection_rate"]
     assert (rate.value, rate.spread) == pytest.approx((0.6, np.std([0.4, 0.5, 0.9], ddof=1)))
     (board,) = make_boards([row])
@@ -53,7 +53,7 @@ def test_seeds_are_pooled_and_a_repeat_counts_once(job):
     ],
 )
 def test_different_protocols_are_never_averaged(job, change):
-    boards = make_boards(pool_jobs([job(0.2), job(0.8, seed=1, **change)]))
+    boards = make_boards(pool_records([job(0.2), job(0.8, seed=1, **change)]))
     assert [board.lines[0].mean for board in boards] == [0.2, 0.8]
     assert boards[0].title != boards[1].title
 
@@ -121,7 +121,7 @@ def test_an_ablation_changes_one_setting_in_each_panel(job):
 
 def test_a_matched_budget_is_the_float_attack_at_the_8_bit_attacks_levels(job):
     jobs = [job(0.9, pixels="float", eps="0.03"), job(0.6, pixels="float", eps="7/255")]
-    (table,) = pixel_tables(pool_jobs([*jobs, job(0.3, eps="0.03", effective_eps="7/255")]))
+    (table,) = pixel_tables(pool_records([*jobs, job(0.3, eps="0.03", effective_eps="7/255")]))
     shown = {name: text[:3] for name, text in lines(table)["ebd"].items() if name.startswith("detected")}
     assert list(shown.values()) == ["90.", "60.", "30."]
 
@@ -129,7 +129,7 @@ def test_a_matched_budget_is_the_float_attack_at_the_8_bit_attacks_levels(job):
 def test_heat_maps_have_what_was_fitted_on_down_and_what_was_met_across(job):
     models, attacks = ["a", "b"], ["fgsm", "pgd"]
     rates = np.random.default_rng(0).random((2, 2, 2, 2))
-    rows = pool_jobs(
+    rows = pool_records(
         job(rate, fit=(attacks[fit_attack], models[fit_model]), attack=attacks[attack], model=models[model])
         for (fit_model, fit_attack, model, attack), rate in np.ndenumerate(rates)
     )
@@ -137,18 +137,20 @@ def test_heat_maps_have_what_was_fitted_on_down_and_what_was_met_across(job):
     assert by_attack[1].images[0].get_array().tolist() == rates[1, :, 1, :].tolist()
     assert by_model[0].images[0].get_array().tolist() == rates[:, 0, :, 0].tolist()
     assert make_boards(rows)[0].lines[0].rates == {"fgsm": rates[0, 0, 0, 0], "pgd": rates[0, 0, 0, 1]}
-    assert not list(transfers(pool_jobs(job(0.5, attack=name, fit=(name, "resnet20")) for name in attacks)))
+    assert not list(
+        transfers(pool_records(job(0.5, attack=name, fit=(name, "resnet20")) for name in attacks))
+    )
 
 
 def test_a_large_report_keeps_each_studys_first_figures_and_counts_the_rest(job):
-    rows = pool_jobs(job(0.5, study=study, split_seed=seed) for study in "ab" for seed in "012")
+    rows = pool_records(job(0.5, study=study, split_seed=seed) for study in "ab" for seed in "012")
     sections = make_sections(rows, [], [])
     assert limit_charts(sections, 2 * sum(chart.cost for chart in sections[0].charts)) == 8
     assert [len(section.charts) for section in sections] == [2, 0, 0, 2, 0, 0]
 
 
 def test_a_large_report_shares_its_figures_among_the_studies(job):
-    sections = make_sections(pool_jobs(job(0.5, study=study) for study in "abcdef"), [], [])
+    sections = make_sections(pool_records(job(0.5, study=study) for study in "abcdef"), [], [])
     roc, gallery = sections[0].charts
     limit_charts(sections, 6 * roc.cost + gallery.cost)
     assert [len(section.charts) for section in sections] == [2, 1, 1, 1, 1, 1]
@@ -171,7 +173,7 @@ def test_an_ablation_orders_numbers_by_size_and_ignores_what_follows_from_a_sett
 
 def test_an_attack_without_a_float_twin_is_not_set_beside_one(job):
     jobs = [job(0.9, eps="4/255", pixels="float"), job(0.1, eps="4/255"), job(0.1, eps="8/255")]
-    (table,) = pixel_tables(pool_jobs(jobs))
+    (table,) = pixel_tables(pool_records(jobs))
     assert [row[1] for row in table.rows] == ["pgd 4/255"]
 
 
@@ -199,7 +201,7 @@ class Page(HTMLParser):
 
 def test_names_stay_text_and_the_page_needs_no_other_file(job):
     study = f"../{NAME}"
-    rows = pool_jobs([job(0.5, study=study, detector=NAME, attack=NAME, model=NAME)])
+    rows = pool_records([job(0.5, study=study, detector=NAME, attack=NAME, model=NAME)])
     files = report_files(make_sections(rows, [Gap(study, NAME, "failed", NAME)], []), [NAME], "pdf")
     page = Page(files.pop("report.html").decode())
     assert "b" not in page.tags

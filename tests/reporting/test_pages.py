@@ -6,11 +6,11 @@ import pytest
 import yaml
 
 from advsieve.reporting.report import pages
-from advsieve.reporting.report.boards import make_boards
 from advsieve.reporting.report.claims import WITHIN, Claim, judge, read_claims
 from advsieve.reporting.report.leaderboard import TABLES
-from advsieve.reporting.report.result_files import read_results, result_csv
-from advsieve.reporting.report.rows import pool_jobs
+from advsieve.results.boards import make_boards
+from advsieve.results.files import read_results, result_csv
+from advsieve.results.pooling import pool_records
 
 ROOT = Path(__file__).parents[2]
 
@@ -26,7 +26,7 @@ def test_a_result_file_gives_the_same_tables_as_the_store(job, tmp_path):
     jobs = [job(0.25 + seed / 8, seed=seed, detector="=x", fit=("fgsm", "resnet20")) for seed in (0, 1)]
     jobs += [job(0.5, detector__training__epochs=epochs, eps="8/255") for epochs in "12"]
     jobs += [job(None, attack="cw"), job(0.1, attack="adaptive", attack_knew_detector="true")]
-    rows = pool_jobs([*jobs, job(0.7, dataset__content="other")])
+    rows = pool_records([*jobs, job(0.7, dataset__content="other")])
     (tmp_path / "s.csv").write_bytes(result_csv(rows))
 
     def tables(source):
@@ -52,13 +52,13 @@ def test_a_result_file_gives_the_same_tables_as_the_store(job, tmp_path):
 )
 def test_a_claim_is_judged_by_its_least_favourable_row(job, claim, ours, verdict):
     jobs = [job(0.9, eps="8/255"), job(0.6, attack="cw"), job(None, attack="weak")]
-    rows = pool_jobs([*jobs, job(0.4, attack="cw", detector="sid", fit=("cw", "resnet20"))])
+    rows = pool_records([*jobs, job(0.4, attack="cw", detector="sid", fit=("cw", "resnet20"))])
     found = judge(Claim(**{"study": "s", "claim": "", "select": "detector=ebd"} | claim), rows)
     assert (found[0], found[-1]) == (ours, verdict)
 
 
 def test_only_the_marked_places_change_and_a_bad_marker_changes_nothing(job, tmp_path, capsys):
-    (tmp_path / "s.csv").write_bytes(result_csv(pool_jobs([job(0.5), job(0.75, pixels="float")])))
+    (tmp_path / "s.csv").write_bytes(result_csv(pool_records([job(0.5), job(0.75, pixels="float")])))
     (tmp_path / "claims.yaml").write_text(yaml.safe_dump([]))
     page, arguments = tmp_path / "a.md", [str(tmp_path)] * 2
     marked = "Mine.\n<!-- generated: detection s pixels=float -->\nold\n<!-- end generated -->\nAlso mine.\n"

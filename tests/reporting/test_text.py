@@ -1,14 +1,15 @@
-"""Users' text stays text."""
+"""A sweep's summary, in which users' text stays text."""
 
 import csv
 import io
 
 from PIL import Image
 
-from advsieve.reporting.summary import CONDITIONS, SHOWN, Group, print_summary, summary_csv, summary_map
+from advsieve.sweeps.state import NO_RESULT
+from advsieve.sweeps.summary import Group, group_seeds, print_summary, summary_csv, summary_map, summary_tags
 
 NAMES = ["=1+1", "[bold]x[/]", r"$\unknown$", "-0.5"]
-GROUPS = [Group({"model.name": name, "@key": value}, [], 1) for name in NAMES for value in "ab"]
+GROUPS = [Group({"model.name": name, "@key": value}, [], [NO_RESULT]) for name in NAMES for value in "ab"]
 
 
 def test_in_a_spreadsheet():
@@ -27,10 +28,24 @@ def test_in_a_figure():
     assert Image.open(io.BytesIO(summary_map(GROUPS))).format == "PNG"
 
 
-def test_a_summary_keeps_each_row_on_one_line_of_a_narrow_terminal(capsys, monkeypatch):
+def test_a_summary_keeps_each_row_on_one_line_of_a_narrow_terminal(result, capsys, monkeypatch):
     monkeypatch.setattr("advsieve.reporting.terminal.line_width", lambda: 80)
-    rates = {name: {"value": 1.0, "low": 0.994, "high": 1.0} for name in SHOWN}
-    result = {"rates": rates, "above_chance": False, "conditions": dict.fromkeys(CONDITIONS)}
-    print_summary([Group({"detector": "lhe_resnet", "detector.window": "3", "pixels": "uint8"}, [result], 0)])
+    varied = {"detector": "lhe_resnet", "detector.window": "3", "pixels": "uint8"}
+    print_summary([Group(varied, [result(20)], [])])
     (row,) = (line for line in capsys.readouterr().out.splitlines() if "lhe_resnet" in line)
-    assert "* 100.0% (99.4-100.0)" in row
+    assert "100.0% (99.0-100.0)" in row
+
+
+def test_a_summary_gives_the_method_that_ran_the_doubts_and_the_verdicts(result, capsys):
+    ran = result(0, images=2000, settings={"attack.method": "queries"}, doubts=["The mean fits badly."])
+    jobs = [{"detector": name, "attack.method": "orthogonal"} for name in ("ebd", "sid")]
+    groups = group_seeds(jobs, [ran, result(0, detector="sid", images=40)])
+    print_summary(groups)
+    output = capsys.readouterr().out
+    assert all(text in output for text in ("queries", "fits badly", "* marks", "? marks"))
+    lines = csv.DictReader(io.StringIO(summary_csv(groups).decode()))
+    assert [(line["attack.method"], line["chance"], line["doubts"]) for line in lines] == [
+        ("queries", "at chance", "The mean fits badly."),
+        ("orthogonal", "too few images to tell", ""),
+    ]
+    assert summary_tags(groups)["doubts"] == "The mean fits badly."

@@ -20,13 +20,17 @@ from advsieve.distributed.stopping import exit_with_parent
 from advsieve.engine.exporting import export
 from advsieve.engine.job import Job
 from advsieve.engine.plan import Plan, make_plan
-from advsieve.engine.publishing import parameters, publish
 from advsieve.engine.result import conditions, make_result
 from advsieve.errors import InputError, NotRunError, explain, first_line
-from advsieve.reporting.terminal import dashboard_hint, describe, figure, print_result, say, warn
-from advsieve.sweeps.state import FAILURE, RESULT, SweepState, write_json
+from advsieve.job_files import job_files
+from advsieve.reporting.terminal import dashboard_hint, print_result, say, warn
+from advsieve.results import Result
+from advsieve.results.record import RESULT
+from advsieve.results.text import describe, number
+from advsieve.sweeps.state import FAILURE, SweepState, write_json
+from advsieve.tracking.results import log_result, log_settings
 from advsieve.tracking.store import Run, Store
-from advsieve.workdir import Workdir
+from advsieve.workdir import Workdir, write_atomically
 
 
 def plan_job(composed: DictConfig, choices: dict[str, str], number_in_sweep: int | None) -> Plan:
@@ -67,17 +71,20 @@ class Launch:
         rank_count(plan.settings.trainer, parallel=False)
         return plan
 
-    def measure(self, plan: Plan, run: Run) -> dict[str, Any]:
-        run.log(parameters(plan))
+    def measure(self, plan: Plan, run: Run) -> Result:
+        log_settings(run, plan.settings.model_dump(mode="json"), conditions(plan))
         trainer, share = plan.settings.trainer, self.share
         with open_executor(trainer, self.workdir, share) as executor:
             cache = Cache(self.workdir, executor, announces_waits=share.jobs == 1)
             outputs = Job(plan, cache, training_precision(trainer), executor.devices[0]).run()
-        result = make_result(plan, outputs)
-        result["job"] = self.label | {"mlflow_run": run.id, "computed": dict(cache.computed)}
+        result = make_result(plan, outputs, cache)
+        result.job = self.label | {"mlflow_run": run.id}
         if plan.settings.export:
-            result["job"]["mlflow_model"] = export(plan, outputs, result, run)
-        publish(plan, outputs, result, self.folder, run)
+            result.job["mlflow_model"] = export(plan, outputs, result.to_dict(), run)
+        files = job_files(plan, outputs, result, cache)
+        log_result(run, result, files)
+        for name, content in files.items():
+            write_atomically(self.folder / name, content)
         return result
 
 
@@ -89,10 +96,10 @@ def run_alone(launch: Launch) -> None:
     with Store(launch.workdir).run(plan.settings.study, describe(conditions(plan))) as run:
         result = launch.measure(plan, run)
     print_result(result)
-    if plan.model.settings.checkpoint and result["rates"]["clean_accuracy"]["low"] <= 1 / plan.classes:
+    if plan.model.settings.checkpoint and (result.rates["clean_accuracy"].low or 0) <= 1 / plan.classes:
         warn("The model does no better than guessing. Check the class order, model.mean and model.std.")
     if plan.settings.export:
-        say(f"Bundle: {plan.settings.export}, and in MLflow {result['job']['mlflow_model']}")
+        say(f"Bundle: {plan.settings.export}, and in MLflow {result.job['mlflow_model']}")
     say(f"Result: {launch.folder / RESULT}\n{dashboard_hint(launch.workdir)}")
 
 
@@ -103,7 +110,7 @@ def run_in_sweep(launch: Launch, sweep: SweepState) -> None:
     try:
         with Store(launch.workdir).run(str(launch.config.study), name, sweep.run_id) as run:
             result = launch.measure(launch.plan(), run)
-        say(f"{place}: detection rate {figure('detection_rate', result['detection_rate'])}")
+        say(f"{place}: detection rate {number('detection_rate', result.detection_rate)}")
     except Exception as error:
         not_run = isinstance(error, NotRunError)
         warn(f"{place} {'was not run' if not_run else 'failed'}: {explain(error)}")

@@ -16,9 +16,9 @@ from advsieve.distributed.machine import gpu_count, rank_count
 from advsieve.distributed.stopping import until_command_ends
 from advsieve.engine.settings import TrainerSettings
 from advsieve.errors import JobError, require
-from advsieve.reporting.summary import is_failure, pool_seeds, print_summary, summary_csv, summary_map
 from advsieve.reporting.terminal import dashboard_hint, say, warn
-from advsieve.sweeps.state import SweepState
+from advsieve.sweeps.state import NO_RESULT, Failure, SweepState
+from advsieve.sweeps.summary import group_seeds, print_summary, summary_csv, summary_map, summary_tags
 from advsieve.tracking.store import Run, Store
 from advsieve.workdir import Workdir, write_atomically
 
@@ -80,25 +80,24 @@ def start(config: DictConfig) -> None:
 def finish(state: SweepState, folder: Path, store: Store, run: Run, error: BaseException | None) -> None:
     store.close_abandoned_runs()
     outcomes = state.outcomes(folder)
-    if error and not (isinstance(error, Exception) and outcomes):
+    if error and not (isinstance(error, Exception) and any(each is not NO_RESULT for each in outcomes)):
         return
-    results = {number: outcome for number, outcome in outcomes.items() if "error" not in outcome}
-    groups = pool_seeds([(settings, outcomes.get(number)) for number, settings in enumerate(state.jobs)])
+    groups, total = group_seeds(state.jobs, outcomes), len(outcomes)
     print_summary(groups)
     files = {"summary.csv": summary_csv(groups), "heat_map.png": summary_map(groups)}
     written = {name: content for name, content in files.items() if content}
     for name, content in written.items():
         write_atomically(folder / name, content)
     run.attach(written)
-    failed = [number for number in range(len(state.jobs)) if is_failure(outcomes.get(number))]
-    run.log(series={"jobs_finished": {0: len(results)}, "jobs_failed": {0: len(failed)}})
+    failures = {number: each for number, each in enumerate(outcomes) if isinstance(each, Failure)}
+    failed = {number: failure for number, failure in failures.items() if not failure.not_run}
+    counts = {"jobs_finished": {0: total - len(failures)}, "jobs_failed": {0: len(failed)}}
+    run.log(series=counts, tags=summary_tags(groups))
     say(f"Summary: {folder / 'summary.csv'}\n{dashboard_hint(store.workdir)}")
-    reasons = Counter(outcome["error"] for outcome in outcomes.values() if outcome.get("not_run"))
-    for reason, count in reasons.items():
-        warn(f"{count} of {len(state.jobs)} jobs were not run: {reason}")
-    for number in failed:
-        cause = outcomes[number]["error"].splitlines()[-1] if number in outcomes else "It has left no result."
-        warn(f"[{number + 1}/{len(state.jobs)}] {state.name(number)} failed: {cause}")
+    for reason, count in Counter(failure.error for failure in failures.values() if failure.not_run).items():
+        warn(f"{count} of {total} jobs were not run: {reason}")
+    for number, failure in failed.items():
+        warn(f"[{number + 1}/{total}] {state.name(number)} failed: {failure.error.splitlines()[-1]}")
     if failed and not error:
-        raise JobError(f"{len(failed)} of {len(state.jobs)} jobs failed.")
-    require(results or error, "No job could be run.")
+        raise JobError(f"{len(failed)} of {total} jobs failed.")
+    require(len(failures) < total or error, "No job could be run.")

@@ -154,6 +154,14 @@ class Detector(Configurable, nn.Module, ABC):
         """Return the maps that it looks at, if any: of one or three channels, in any range."""
         return None
 
+    def image_statistics(self, images: Tensor) -> dict[str, Tensor]:
+        """Return named numbers, one an image. With `record_entropy=true` the report holds their means."""
+        return {}
+
+    def reduced_images(self, images: Tensor) -> Tensor | None:
+        """Return what it compares `images` with, if anything, for `record_entropy`'s value histograms."""
+        return None
+
     def images_at_once(self, images: Tensor) -> int:
         return batch_size(images, self.device)
 

@@ -1,14 +1,32 @@
 """The entropy-based detector of Ryu and Choi."""
 
+from abc import abstractmethod
+
 from torch import Tensor
 
 from advsieve.detectors.base import Detector
-from advsieve.features import entropy_difference, reduce_bit_depth
+from advsieve.features import entropy, entropy_difference, reduce_bit_depth
 from advsieve.features.arguments import check_bit_depth
 from advsieve.pixels import as_float
 
 
-class EBD(Detector):
+class EntropyDetector(Detector):
+    """Compares an image's entropy with that of its `transform`, and shows the report both."""
+
+    @abstractmethod
+    def transform(self, images: Tensor) -> Tensor: ...
+
+    def view(self, images: Tensor) -> Tensor:
+        return as_float(images) - self.transform(images)
+
+    def image_statistics(self, images: Tensor) -> dict[str, Tensor]:
+        return {"entropy_before": entropy(images), "entropy_after": entropy(self.transform(images))}
+
+    def reduced_images(self, images: Tensor) -> Tensor:
+        return self.transform(images)
+
+
+class EBD(EntropyDetector):
     """How much an image's entropy changes when it is reduced to `bit_depth` bits.
 
     It responds to values that lie between grey levels, so on 8-bit photographs it is at chance.
@@ -23,8 +41,8 @@ class EBD(Detector):
     def measure(self, images: Tensor) -> Tensor:
         return entropy_difference(images, self.bit_depth)
 
-    def view(self, images: Tensor) -> Tensor:
-        return as_float(images) - reduce_bit_depth(images, self.bit_depth)
+    def transform(self, images: Tensor) -> Tensor:
+        return reduce_bit_depth(images, self.bit_depth)
 
     def images_at_once(self, images: Tensor) -> int:
         return len(images)

@@ -1,13 +1,13 @@
 """The EBD paper's ablation: the change in entropy under other transforms than bit-depth reduction."""
 
-from abc import abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
 from advsieve.arguments import check_positive
-from advsieve.detectors.base import Detector, FitData, Needs
+from advsieve.detectors.base import FitData, Needs
+from advsieve.detectors.ebd import EntropyDetector
 from advsieve.errors import require
 from advsieve.features import deflect_pixels, entropy, float_non_local_means, median_smooth
 from advsieve.features.arguments import check_window
@@ -16,15 +16,9 @@ from advsieve.pixels import as_float
 from advsieve.spec import ObjectSpec
 
 
-class TransformedEBD(Detector):
+class TransformedEBD(EntropyDetector):
     sign: ClassVar[int] = -1
     """A transform with float output makes nearly all values distinct, which changes a float attack least."""
-
-    @abstractmethod
-    def transform(self, images: Tensor) -> Tensor: ...
-
-    def view(self, images: Tensor) -> Tensor:
-        return as_float(images) - self.transform(images)
 
     def measure(self, images: Tensor) -> Tensor:
         return self.sign * (entropy(images) - entropy(self.transform(images))).abs()

@@ -1,16 +1,27 @@
-"""A job's `result.json`: its figures, and the conditions that they hold under."""
+"""A job's result: its metrics, and the conditions and settings that they hold under."""
 
-from dataclasses import asdict
+from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 
+from advsieve.cache.entries import checksum
+from advsieve.cache.store import Cache
 from advsieve.engine.job import JobOutputs
+from advsieve.engine.model_choice import ModelChoice
 from advsieve.engine.plan import Plan
+from advsieve.engine.stages.files import fingerprint
+from advsieve.engine.stages.images import LOCATION
 from advsieve.evaluation.calibration import calibrate
 from advsieve.evaluation.measurement import all_rates, attack_sizes
+from advsieve.evaluation.paired import JobScores
 from advsieve.evaluation.rates import is_above_chance
+from advsieve.results.result import HEADLINE, Result
+from advsieve.results.settings import setting_texts
+from advsieve.spec import ObjectSpec
 
-FORMAT = 1
-HEADLINE = ("clean_accuracy", "attack_success_rate", "detection_rate", "false_positive_rate", "auroc")
+# The job hands these to what it builds, so they say nothing of their own.
+HANDED_DOWN = ("seed", "pixels", "channels", "size", "classes")
+SHORT = 8
 
 
 def conditions(plan: Plan) -> dict[str, Any]:
@@ -39,27 +50,85 @@ def conditions(plan: Plan) -> dict[str, Any]:
     }
 
 
-def make_result(plan: Plan, outputs: JobOutputs) -> dict[str, Any]:
-    fpr = plan.settings.fpr
+def own_settings(spec: ObjectSpec, leave: tuple[str, ...] = HANDED_DOWN) -> dict[str, Any]:
+    settings = {name: value for name, value in spec.settings.items() if name not in leave}
+    return {"class": spec.target} | settings
+
+
+def model_settings(model: ModelChoice, training_data: str | None, cache: Cache) -> dict[str, Any]:
+    settings = own_settings(model.design.network) | {"mean": model.design.mean, "std": model.design.std}
+    if model.settings.checkpoint:
+        return settings | {"weights": fingerprint(cache, [model.settings.checkpoint]).content[:SHORT]}
+    if not model.needs_training:
+        return settings | {"weights": model.pretrained}
+    weights = f"fine-tuned from {model.pretrained}" if model.pretrained else "trained"
+    settings |= {"weights": weights, "training_data": training_data}
+    return settings | model.settings.model_dump(include={"training", "augmentation"})
+
+
+def choice_settings(plan: Plan, outputs: JobOutputs, fit_count: int, cache: Cache) -> dict[str, str]:
+    """Return what decides the result beyond its conditions. Data and weights go by content, not by place."""
+    sections: dict[str, Any] = {
+        "dataset": own_settings(plan.dataset, LOCATION)
+        | {"content": outputs.splits.unseen.files.content[:SHORT]},
+        "shares": dict(plan.settings.shares),
+        "detector": own_settings(plan.detector.spec),
+    }
+    split = outputs.training_split
+    training_data = checksum(f"{split.files.content}{split.names}".encode())[:SHORT] if split else None
+    fit_images = {"fit_images": fit_count}
+    for role, attack in (("attack", plan.attack), ("fit_attack", plan.fit_attack)):
+        if attack:
+            sections[role] = own_settings(attack.spec) | (fit_images if attack.needs_fit else {})
+            if attack.external:  # Only the last part of a path is kept, and two folders may share that.
+                sections[role]["content"] = fingerprint(cache, attack.external.files()).content[:SHORT]
+                del sections[role]["knew_detector"]  # It is among the conditions.
+    if plan.detector.needs.fitting:
+        sections["detector"] |= fit_images
+    if plan.detector.needs.training_split:
+        sections["detector"]["training_data"] = training_data
+    if plan.detector.own_attacks:
+        sections["detector"]["crafts_attacks"] = True
+    if plan.detector.needs.changes_target:
+        sections["detector"]["changes_target"] = True
+    if plan.detector.files:
+        sections["detector"]["files"] = fingerprint(cache, plan.detector.files).content[:SHORT]
+    if plan.fit_attack:
+        differs = sections["fit_attack_differs"] = sections["fit_attack"] != sections["attack"]
+        sections["fitted_elsewhere"] = differs or plan.fit_model != plan.model
+    sections |= {role: model_settings(model, training_data, cache) for role, model in plan.models.items()}
+    texts = setting_texts(sections).items()
+    return {name: PurePath(text).name if text.startswith(("/", "~")) else text for name, text in texts}
+
+
+def make_result(plan: Plan, outputs: JobOutputs, cache: Cache) -> Result:
+    """Return the result of the job that ran `plan`. `cache` is the job's, and knows its files' digests."""
+    plan = replace(plan, attack=getattr(outputs, "attack", plan.attack))
+    fpr, part = plan.settings.fpr, outputs.part
     rates = {"clean_accuracy": outputs.clean_accuracy}
-    rates |= all_rates(outputs.part, outputs.calibration, fpr, plan.detector.boundary)
-    positions = {part: list(images.positions) for part, images in outputs.splits.parts.items()}
+    rates |= all_rates(part, outputs.calibration, fpr, plan.detector.boundary)
+    positions = {name: list(images.positions) for name, images in outputs.splits.parts.items()}
     names = outputs.splits.unseen.image_names()
-    return {
-        "format": FORMAT,
-        **{name: rates[name].value for name in HEADLINE},
-        "threshold": calibrate(outputs.calibration, fpr),
-        "above_chance": is_above_chance(rates["detection_rate"], rates["false_positive_rate"]),
-        "conditions": conditions(plan),
-        "rates": {name: asdict(rate) for name, rate in rates.items()},
-        "attack_sizes": attack_sizes(outputs.part.outcomes),
-        "timings": {
+    headline: dict[str, Any] = {name: rates[name].value for name in HEADLINE}
+    return Result(
+        **headline,
+        threshold=calibrate(outputs.calibration, fpr),
+        above_chance=is_above_chance(rates["detection_rate"], rates["false_positive_rate"]),
+        conditions=conditions(plan) | {"attack_method": plan.attack.spec.settings.get("method")},
+        rates=rates,
+        attack_sizes=attack_sizes(part.outcomes),
+        timings={
             "attack_seconds": outputs.attacked.entry.seconds,
             "fit_seconds": outputs.fit_seconds,
             "scoring_seconds_an_image": float(outputs.seconds_an_image),
         },
-        "samples": {part: len(indices) for part, indices in positions.items()},
-        "evaluation_indices": positions["evaluation"],
-        "validation_indices": positions["validation"],
-        "evaluation_files": [names[position] for position in positions["evaluation"]] if names else None,
-    }
+        samples={name: len(indices) for name, indices in positions.items()},
+        evaluation_indices=positions["evaluation"],
+        validation_indices=positions["validation"],
+        evaluation_files=[names[position] for position in positions["evaluation"]] if names else None,
+        settings=choice_settings(plan, outputs, len(positions["fit"]) + len(positions["validation"]), cache),
+        code=getattr(outputs, "code", {}),
+        doubts=getattr(outputs, "doubts", []),
+        scores=JobScores(outputs.calibration, part.clean, part.attacked, part.outcomes.success),
+        histories={"target": outputs.target.histories, "detector": outputs.detector.histories},
+    )

@@ -1,4 +1,4 @@
-"""All of the protocol's figures, from the scores of one job."""
+"""All of the protocol's metrics, from the scores of one job."""
 
 from dataclasses import dataclass, field
 
@@ -27,18 +27,13 @@ class ScoredPart:
         return self.attacked[self.outcomes.success]
 
 
-def headline_rates(part: ScoredPart, threshold: Threshold) -> dict[str, Rate]:
-    return {
-        "detection_rate": threshold.flagged(part.adversarial),
-        "false_positive_rate": threshold.flagged(part.clean),
-        "auroc": auroc(part.clean, part.attacked, part.outcomes.success),
-    }
-
-
 def all_rates(part: ScoredPart, calibration: Scores, fpr: float, boundary: float | None) -> dict[str, Rate]:
     """Return every rate. `boundary` is the score at which a trained detector's probability is one half."""
-    outcomes, threshold = part.outcomes, Threshold(calibration, fpr)
-    rates = headline_rates(part, threshold) | {
+    outcomes, threshold = part.outcomes, Threshold(calibration, fpr, part.clean)
+    rates = {
+        "detection_rate": threshold.flagged(part.adversarial),
+        "false_positive_rate": proportion(part.clean > threshold.value),
+        "auroc": auroc(part.clean, part.attacked, outcomes.success),
         "attack_success_rate": proportion(outcomes.success[outcomes.attacked]),
         "error_rate_under_attack": proportion(outcomes.predicted != outcomes.label),
         "evasion_rate": threshold.passed(part.adversarial, int(outcomes.attacked.sum())),
@@ -50,7 +45,7 @@ def all_rates(part: ScoredPart, calibration: Scores, fpr: float, boundary: float
         rates[f"{name}_flag_rate"] = threshold.flagged(scores[outcomes.l0 > 0] if name == "noise" else scores)
     for standard in STANDARD_FPRS:
         if len(calibration) >= images_needed(standard):
-            rate = Threshold(calibration, standard).flagged(part.adversarial)
+            rate = Threshold(calibration, standard, part.clean).flagged(part.adversarial)
             rates[f"detection_rate_at_fpr_{standard * 100:g}"] = rate
     return rates
 

@@ -1,6 +1,7 @@
 """Rates with their counts and 95% intervals."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,7 +11,8 @@ from advsieve.evaluation.calibration import Scores, calibrate, count_above
 
 TAIL = 0.025
 RESAMPLES = 4000
-TAIL_SCORES = 10
+NEGLIGIBLE_LEAD = 0.1
+"""A detector is at chance if it is shown to flag attacks at most this much more often than clean images."""
 
 
 @dataclass(frozen=True)
@@ -61,48 +63,48 @@ def resampled_rates(counts: ArrayLike, total: int, generator: np.random.Generato
     return hits / (hits + misses + extra), (hits + extra) / (hits + misses + extra)
 
 
-def bounded(value: float, lows: Scores, highs: Scores, count: int, total: int) -> Rate:
-    low, high = float(np.quantile(lows, TAIL)), float(np.quantile(highs, 1 - TAIL))
-    return Rate(value, min(low, value), max(high, value), count, total)
-
-
-def resampled_thresholds(calibration: Scores, fpr: float) -> Scores:
-    """Draw the thresholds that other calibration images might have given.
-
-    How many of n clean scores lie under the true threshold is binomial, so each draw picks a gap between
-    neighbouring scores. A small sample often lies wholly under it, so the last gap is an exponential tail
-    that continues the spacing of the highest scores.
-    """
-    generator, ordered = np.random.default_rng(0), np.sort(calibration)
-    places = generator.binomial(len(ordered), 1 - fpr, RESAMPLES) + generator.random(RESAMPLES)
-    top = ordered[-TAIL_SCORES:]
-    scale = (top - top[0]).sum() / max(1, len(top) - 1)
-    beyond = -scale * np.log1p(-np.maximum(places - len(ordered), 0))
-    return np.asarray(np.interp(places, np.arange(1, len(ordered) + 1), ordered) + beyond)
+def quantile_bounds(lows: Scores, highs: Scores) -> tuple[float, float]:
+    return float(np.quantile(lows, TAIL)), float(np.quantile(highs, 1 - TAIL))
 
 
 class Threshold:
-    """A calibrated threshold, and its noise."""
+    """A calibrated threshold, and where the one that gives exactly `fpr` may lie.
 
-    def __init__(self, calibration: Scores, fpr: float) -> None:
+    How many of n clean scores lie under that exact threshold is binomial, whatever their distribution. So
+    each draw picks a gap between neighbouring scores, and keeps the score `below` it and the one `above`.
+    Only ranks are used, so bounded, heavy-tailed and tied scores are all alike to it.
+
+    Args:
+        calibration: The clean scores that set the threshold.
+        fpr: The false-positive rate that is asked for.
+        more_clean: Further clean scores. They help to place the exact threshold, and do not move `value`.
+    """
+
+    def __init__(self, calibration: Scores, fpr: float, more_clean: ArrayLike = ()) -> None:
         self.value = calibrate(calibration, fpr)
-        self.resampled = resampled_thresholds(calibration, fpr)
+        ordered = np.sort(np.concatenate([calibration, np.asarray(more_clean, dtype=np.float64)]))
+        under = np.random.default_rng(0).binomial(len(ordered), 1 - fpr, RESAMPLES)
+        self.below, self.above = ordered.take(under - 1, mode="clip"), ordered.take(under, mode="clip")
 
     def flagged(self, scores: Scores) -> Rate:
-        return self.rate(
-            int(count_above(scores, self.value)), count_above(scores, self.resampled), len(scores)
-        )
+        """Return the share of `scores` above the threshold."""
+        counts = (count_above(scores, each) for each in (self.value, self.above, self.below))
+        return noisy_rate(*counts, total=len(scores))
 
     def passed(self, scores: Scores, total: int) -> Rate:
         """Return how many of `scores` go unflagged, as a share of `total` images."""
-        count = len(scores) - int(count_above(scores, self.value))
-        return self.rate(count, len(scores) - count_above(scores, self.resampled), total)
+        counts = (len(scores) - count_above(scores, each) for each in (self.value, self.below, self.above))
+        return noisy_rate(*counts, total=total)
 
-    def rate(self, count: int, resampled_counts: ArrayLike, total: int) -> Rate:
-        if not total:
-            return UNMEASURABLE
-        lows, highs = resampled_rates(resampled_counts, total, np.random.default_rng(1))
-        return bounded(count / total, lows, highs, count, total)
+
+def noisy_rate(count: NDArray[np.intp], fewest: ArrayLike, most: ArrayLike, *, total: int) -> Rate:
+    """Return `count` of `total`, with an interval for this threshold's rate and the exact threshold's."""
+    if not total:
+        return UNMEASURABLE
+    generator, hits = np.random.default_rng(1), int(count)
+    lows, highs = resampled_rates(fewest, total, generator)[0], resampled_rates(most, total, generator)[1]
+    (low, high), (own_low, own_high) = quantile_bounds(lows, highs), exact_bounds(hits, total)
+    return Rate(hits / total, min(low, own_low), max(high, own_high), hits, total)
 
 
 def balanced_accuracy(clean: Scores, adversarial: Scores, boundary: float) -> Rate:
@@ -119,11 +121,28 @@ def balanced_accuracy(clean: Scores, adversarial: Scores, boundary: float) -> Ra
         0,
     )
     value = (passed / len(clean) + caught / len(adversarial)) / 2
-    return bounded(value, lows, highs, passed + caught, len(clean) + len(adversarial))
+    return Rate(value, *quantile_bounds(lows, highs), passed + caught, len(clean) + len(adversarial))
+
+
+class Chance(StrEnum):
+    """How a detection rate stands to the false-positive rate."""
+
+    ABOVE = "above chance"
+    AT = "at chance"
+    UNKNOWN = "too few images to tell"
+
+
+def against_chance(detection: Rate, false_positives: Rate) -> Chance | None:
+    """Say what the two intervals show, or None if either rate is not measurable."""
+    low, high = detection.low, detection.high
+    if low is None or high is None or false_positives.low is None or false_positives.high is None:
+        return None
+    if low > false_positives.high:
+        return Chance.ABOVE
+    return Chance.AT if high - false_positives.low <= NEGLIGIBLE_LEAD else Chance.UNKNOWN
 
 
 def is_above_chance(detection: Rate, false_positives: Rate) -> bool | None:
-    """Say whether attacks are flagged more often than clean images, beyond both intervals."""
-    if detection.low is None or false_positives.high is None:
-        return None
-    return detection.low > false_positives.high
+    """Say whether detection is shown to be above chance. False may also mean too few images to tell."""
+    chance = against_chance(detection, false_positives)
+    return None if chance is None else chance is Chance.ABOVE

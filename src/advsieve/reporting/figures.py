@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import torch
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -19,7 +20,12 @@ from advsieve.evaluation.calibration import Scores
 from advsieve.evaluation.curves import roc
 from advsieve.evaluation.measurement import ScoredPart
 from advsieve.pixels import as_float, as_uint8
-from advsieve.reporting.drawing import ADVERSARIAL, CLEAN, NEUTRAL, draw_heat_map, roc_axes
+from advsieve.results import Result
+from advsieve.results.drawing import ADVERSARIAL, CLEAN, NEUTRAL, draw_heat_map, roc_axes
+from advsieve.results.text import describe
+from advsieve.rows import Rows
+
+SHOWN_IMAGES = 5
 
 
 def encode(image: Image.Image) -> bytes:
@@ -116,6 +122,25 @@ def examples_figure(title: str, clean: Tensor, adversarial: Tensor, captions: Se
     for column, caption in enumerate(captions):
         write((left + column * step + side / 2, top + 3 * step + 16), caption)
     return encode(sheet)
+
+
+def job_figures(result: Result, part: ScoredPart, clean: Rows, attacked: Rows) -> dict[str, bytes]:
+    title, threshold = describe(result.conditions), result.threshold
+    figures = {
+        "roc.png": roc_figure(title, part, threshold),
+        "histogram.png": histogram_figure(title, part, threshold),
+    }
+    # The first that worked, so that they are not picked for their scores.
+    rows = np.flatnonzero(part.outcomes.success)[:SHOWN_IMAGES]
+    if len(rows):
+        captions = [
+            f"class {part.outcomes.label[row]} to {part.outcomes.predicted[row]}\n"
+            + ("flagged" if part.attacked[row] > threshold else "missed")
+            for row in rows
+        ]
+        positions = torch.from_numpy(rows)
+        figures["examples.png"] = examples_figure(title, clean[positions], attacked[positions], captions)
+    return figures
 
 
 def heat_map(

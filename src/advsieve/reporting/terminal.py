@@ -10,31 +10,18 @@ from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Table as RichTable
 from rich.text import Text
 
+from advsieve.evaluation.rates import Chance
+from advsieve.results import Result
+from advsieve.results.text import LABELS, describe, interval, number
 from advsieve.workdir import DEFAULT_WORKDIR, Workdir
 
-LABELS = {
-    "clean_accuracy": "clean accuracy",
-    "attack_success_rate": "attack success",
-    "detection_rate": "detection rate",
-    "false_positive_rate": "false-positive rate",
-    "auroc": "AUROC",
-    "evasion_rate": "evasion rate",
-    "balanced_accuracy": "balanced accuracy",
-    "noise_flag_rate": "flagged after random noise",
-    "jpeg_flag_rate": "flagged after JPEG",
-    "resize_flag_rate": "flagged after a resize",
-    "blur_flag_rate": "flagged after blurring",
-    "sharpen_flag_rate": "flagged after sharpening",
-    "gamma_flag_rate": "flagged after a gamma change",
-    "colour_flag_rate": "flagged after a colour shift",
-    "screenshot_flag_rate": "flagged after a screenshot",
-    "webp_flag_rate": "flagged after WebP",
-    "text_flag_rate": "flagged after a text overlay",
+CHANCE: dict[Chance | None, str] = {
+    Chance.AT: "Detection is at chance.",
+    Chance.UNKNOWN: "There are too few images to tell whether detection is above chance.",
 }
-UNMEASURABLE = "not measurable"
 
 
 def say(message: str) -> None:
@@ -68,7 +55,7 @@ def fits(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
 
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], labels: int) -> None:
     """The first `labels` columns are set to the left, and the numbers after them to the right."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for position, name in enumerate(header):
         table.add_column(Text(name), justify="left" if position < labels else "right", overflow="fold")
     for row in rows:
@@ -79,26 +66,6 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]
     say("\n".join(["", title, "", *map(str.rstrip, capture.get().splitlines()), ""]))
 
 
-def figure(name: str, value: float | None) -> str:
-    if value is None:
-        return UNMEASURABLE
-    return f"{value:.3f}" if name == "auroc" else f"{value:.1%}"
-
-
-def interval(name: str, low: float | None, high: float | None) -> str:
-    return "" if low is None else f"{figure(name, low).rstrip('%')}-{figure(name, high).rstrip('%')}"
-
-
-def describe(conditions: Mapping[str, Any]) -> str:
-    eps, source = conditions["effective_eps"], conditions["source_model"]
-    attack = conditions["attack"] + (f" at {eps * 255:.3g}/255" if eps else "")
-    attack += f" from {source}" if source != conditions["model"] else ""
-    return (
-        f"{conditions['detector']} against {attack} on {conditions['dataset']}, {conditions['model']}, "
-        f"pixels={conditions['pixels']}"
-    )
-
-
 def fitted_on(conditions: Mapping[str, Any]) -> list[str]:
     """Say which attacks the detector has learnt from, if any."""
     given, own = conditions.get("fit_attack"), conditions.get("own_attacks")
@@ -107,23 +74,22 @@ def fitted_on(conditions: Mapping[str, Any]) -> list[str]:
     return [f"The detector was fitted on {source}." for source in sources]
 
 
-def print_result(result: Mapping[str, Any]) -> None:
-    conditions, rows = result["conditions"], []
+def print_result(result: Result) -> None:
+    conditions, rows = result.conditions, []
     for name, label in LABELS.items():
-        if rate := result["rates"].get(name):
-            count = "" if rate["count"] is None else f"{rate['count']} of {rate['total']}"
-            rows.append(
-                [label, figure(name, rate["value"]), interval(name, rate["low"], rate["high"]), count]
-            )
-    print_table(
-        describe(conditions), [f"{conditions['report_on']} images", "", "95% interval", "count"], rows, 1
-    )
+        if rate := result.rates.get(name):
+            count = "" if rate.count is None else f"{rate.count} of {rate.total}"
+            rows.append([label, number(name, rate.value), interval(name, rate.low, rate.high), count])
+    header = [f"{conditions['report_on']} images", "", "95% interval", "count"]
+    print_table(describe(conditions), header, rows, 1)
     say(
-        f"Threshold {result['threshold']:.5g}, for {conditions['fpr'] * 100:g}% false positives, "
-        f"from {result['samples']['calibration']} clean images."
+        f"Threshold {result.threshold:.5g}, for {conditions['fpr'] * 100:g}% false positives, "
+        f"from {result.samples['calibration']} clean images."
     )
     for sentence in fitted_on(conditions):
         say(sentence)
     say("The attack " + ("knew" if conditions["attack_knew_detector"] else "did not know") + " the detector.")
-    if result["above_chance"] is False:
-        say("Detection is not above chance.")
+    if result.chance in CHANCE:
+        say(CHANCE[result.chance])
+    for doubt in result.doubts:
+        say(f"Doubt: {doubt}")

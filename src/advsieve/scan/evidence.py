@@ -6,7 +6,8 @@ from scipy.special import bdtrik
 
 from advsieve.bundle import Description
 from advsieve.evaluation.rates import TAIL, Rate
-from advsieve.reporting.terminal import describe, figure, fitted_on, interval
+from advsieve.reporting.terminal import fitted_on
+from advsieve.results.text import describe, interval, number
 
 
 def can_clear(description: Description) -> bool:
@@ -22,7 +23,8 @@ def measured_rate(description: Description, name: str) -> Rate | None:
 
 
 def in_words(rate: Rate) -> str:
-    return f"{figure('', rate.value)} ({rate.count} of {rate.total}; {interval('', rate.low, rate.high)}%)"
+    bounds = interval("rate", rate.low, rate.high)
+    return f"{number('rate', rate.value)} ({rate.count} of {rate.total}; {bounds}%)"
 
 
 def by_chance(description: Description, files: int) -> str:
@@ -63,8 +65,8 @@ def what_it_catches(description: Description) -> list[str]:
     jpeg, resize = (measured_rate(description, f"{change}_flag_rate") for change in ("jpeg", "resize"))
     if jpeg and resize:
         lines.append(
-            f"It flagged {figure('', jpeg.value)} of clean images after JPEG, and "
-            f"{figure('', resize.value)} after a resize."
+            f"It flagged {number('rate', jpeg.value)} of clean images after JPEG, and "
+            f"{number('rate', resize.value)} after a resize."
         )
     return lines
 

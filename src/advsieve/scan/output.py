@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from advsieve.reporting.tables import as_text
+from advsieve.results.spreadsheet import as_text
 from advsieve.scan.files import Unreadable
 from advsieve.scan.scoring import Finding
 

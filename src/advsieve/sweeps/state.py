@@ -6,13 +6,26 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from advsieve.results import Result
+from advsieve.results.record import RESULT
 from advsieve.workdir import write_atomically
 
-SWEEP, FAILURE, RESULT = "sweep.json", "failure.json", "result.json"
+SWEEP, FAILURE = "sweep.json", "failure.json"
 
 
 def write_json(path: Path, value: Any) -> None:
     write_atomically(path, json.dumps(value, indent=1, allow_nan=False).encode())
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a job has no result. It was `not_run` if it lacked data or weights."""
+
+    error: str
+    not_run: bool = False
+
+
+NO_RESULT = Failure("It has left no result.")
 
 
 @dataclass(frozen=True)
@@ -37,12 +50,14 @@ class SweepState:
     def name(self, number: int) -> str:
         return " ".join(f"{key}={value}" for key, value in self.jobs[number].items() if value)
 
-    def outcomes(self, folder: Path) -> dict[int, dict[str, Any]]:
-        """Return the results and failures of this sweep's jobs. A reused folder may hold those of others."""
-        outcomes = {}
+    def outcomes(self, folder: Path) -> list[Result | Failure]:
+        """Return how each of this sweep's jobs ended. A reused folder may also hold the jobs of others."""
+        outcomes: list[Result | Failure] = [NO_RESULT] * len(self.jobs)
         for path in [*folder.rglob(RESULT), *folder.rglob(FAILURE)]:
             with suppress(ValueError, KeyError, TypeError):
-                record = json.loads(path.read_bytes())
-                if record["job"]["sweep"] == self.run_id:
-                    outcomes[record["job"]["number"]] = record
+                content = json.loads(path.read_bytes())
+                if (job := content.pop("job"))["sweep"] == self.run_id:
+                    outcomes[job["number"]] = (
+                        Failure(**content) if path.name == FAILURE else Result(**content)
+                    )
         return outcomes

@@ -9,7 +9,6 @@ import time
 from contextlib import suppress
 
 from advsieve.errors import InputError, JobError
-from advsieve.reporting.terminal import say
 from advsieve.tracking.store import Store, own_server, require_runs
 from advsieve.workdir import Workdir
 
@@ -30,7 +29,7 @@ def first_page(store: Store) -> str:
 
 def serve(workdir: Workdir, port: int) -> None:
     if (own_server() or "").startswith(("http:", "https:")):
-        say("Your runs are on the server that MLFLOW_TRACKING_URI names. Open that address in a browser.")
+        print("Your runs are on the server that MLFLOW_TRACKING_URI names. Open that address in a browser.")
         return
     require_runs(workdir)
     try:
@@ -51,7 +50,8 @@ def serve(workdir: Workdir, port: int) -> None:
         while server.poll() is None and not is_listening(port):
             time.sleep(0.1)
         if server.poll() is None:
-            say(f"The dashboard is at http://{HOST}:{port}/#/{first_page(store)}\nPress Ctrl-C to stop it.")
+            address = f"http://{HOST}:{port}/#/{first_page(store)}"
+            print(f"The dashboard is at {address}\nPress Ctrl-C to stop it.", flush=True)
         while server.poll() is None:
             with suppress(subprocess.TimeoutExpired):
                 server.wait(SECONDS_BETWEEN_CHECKS)

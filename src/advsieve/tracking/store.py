@@ -5,14 +5,15 @@ import os
 import sqlite3
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, ViewType
+from mlflow.entities import Experiment, Metric, Param, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
@@ -51,6 +52,14 @@ def store_errors() -> Iterator[None]:
         raise JobError(f"MLflow failed: {first_line(error)} {remedy}, then run the same command.") from error
 
 
+def all_pages(search: Callable[..., Any]) -> Iterator[Any]:
+    """Yield all that one of the client's `search_` methods finds. A call gives only one page."""
+    page = search()
+    yield from page
+    while page.token:
+        yield from (page := search(page_token=page.token))
+
+
 @dataclass(frozen=True)
 class Run:
     client: MlflowClient
@@ -60,6 +69,7 @@ class Run:
         self,
         parameters: Mapping[str, Any] | None = None,
         series: Mapping[str, Mapping[int, float]] | None = None,
+        tags: Mapping[str, str] | None = None,
     ) -> None:
         """`series` gives each metric's value at each step."""
         now = int(time.time() * 1000)
@@ -68,9 +78,8 @@ class Run:
             for name, steps in (series or {}).items()
             for step, value in steps.items()
         ]
-        self.client.log_batch(
-            self.id, metrics, [Param(name, str(value)) for name, value in (parameters or {}).items()]
-        )
+        params = [Param(name, str(value)) for name, value in (parameters or {}).items()]
+        self.client.log_batch(self.id, metrics, params, [RunTag(*tag) for tag in (tags or {}).items()])
 
     def attach(self, files: Mapping[str, bytes]) -> None:
         with tempfile.TemporaryDirectory() as staged:
@@ -101,9 +110,9 @@ class Store:
                 self.workdir.mlflow.mkdir(exist_ok=True)
                 for leftover in self.workdir.mlflow.glob("partial-*.db*"):
                     leftover.unlink()
-                partial = database.with_name(f"partial-{os.getpid()}-{time.time_ns()}.db")
-                MlflowClient(sqlite_uri(partial)).search_experiments()
-                partial.rename(database)
+                draft = database.with_name(f"partial-{os.getpid()}-{time.time_ns()}.db")
+                MlflowClient(sqlite_uri(draft)).search_experiments()
+                draft.rename(database)
 
     def follow_move(self) -> None:
         """MLflow records absolute paths, and offers no call to change them once `workdir` has moved."""
@@ -113,6 +122,9 @@ class Store:
                 for table, column in ARTIFACT_COLUMNS.items() if old != self.artifacts else ():
                     change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
                     database.execute(f"{change} WHERE instr({column}, ?) = 1", [old, self.artifacts, old])
+
+    def experiments(self, view: int = ViewType.ACTIVE_ONLY) -> list[Experiment]:
+        return list(all_pages(partial(self.client.search_experiments, view)))
 
     def experiment(self, study: str) -> str:
         with self.workdir.lock("mlflow"):
@@ -154,7 +166,7 @@ class Store:
         """Mark the runs of processes that have died as killed."""
         with store_errors(), self.workdir.lock("leases"):
             dead = [lease for lease, alive in self.workdir.leases(self.lease_prefix).items() if not alive]
-            experiments = self.client.search_experiments(ViewType.ALL) if dead else []
+            experiments = self.experiments(ViewType.ALL) if dead else []
             for lease in dead:
                 query = f"tags.`{LEASE_TAG}` = '{lease}' and attributes.status = 'RUNNING'"
                 for run in self.client.search_runs([each.experiment_id for each in experiments], query):

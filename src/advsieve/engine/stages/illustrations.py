@@ -1,5 +1,7 @@
 """What the report shows beside the rates. Cached, as these need the detector and a cached job does not."""
 
+import io
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,52 +9,38 @@ import torch
 from torch import Tensor
 
 from advsieve.cache.entries import Draft
-from advsieve.cache.shards import Layout, Producer, ShardColumn, ShardedStage
+from advsieve.cache.shards import ShardColumn
 from advsieve.cache.stage import Stage
 from advsieve.data.images import to_pillow
-from advsieve.detectors import EBD, Detector
-from advsieve.detectors.ebd_transforms import TransformedEBD
 from advsieve.engine.stages.detection import StoredDetector
 from advsieve.errors import require
-from advsieve.features import entropy, reduce_bit_depth
 from advsieve.pixels import as_float, as_uint8
 from advsieve.rank import Rank
-from advsieve.reporting.figures import encode
-from advsieve.reporting.report.artifacts import BINS_A_LEVEL, GALLERY
+from advsieve.results.record import BINS_A_LEVEL, GALLERY
+from advsieve.rows import batches
 
 NOTES = "notes.json"
-FORMS_OF_EBD = (EBD, TransformedEBD)
-
-
-def reduced(detector: Detector, images: Tensor) -> Tensor:
-    """Return the images whose entropy a form of EBD compares with that of `images`."""
-    assert isinstance(detector, FORMS_OF_EBD)
-    with torch.no_grad():
-        if isinstance(detector, EBD):
-            return reduce_bit_depth(images, detector.bit_depth)
-        return detector.eval().transform(images.to(detector.device)).to(images.device)
 
 
 @dataclass(frozen=True)
-class Entropies(ShardedStage):
+class ImageStatistics(Stage):
+    """The detector's `image_statistics` of every image."""
+
     detector: StoredDetector
     images: ShardColumn
 
     kind = "illustrations"
-    activity = "Measuring entropies"
 
-    @property
-    def layout(self) -> Layout:
-        return self.images.layout
+    def outputs(self) -> list[str]:
+        return [NOTES]
 
-    def producer(self, device: torch.device) -> Producer:
-        detector = self.detector.load(device)
-
-        def measure(rows: Tensor) -> dict[str, Tensor]:
-            images = self.images[rows]
-            return {"before": entropy(images), "after": entropy(reduced(detector, images))}
-
-        return measure
+    @torch.no_grad()
+    def run(self, draft: Draft, rank: Rank) -> None:
+        detector, found = self.detector.load(rank.device).eval(), defaultdict(list)
+        for images in batches(self.images, self.images.layout.rows_a_shard):
+            for name, values in detector.image_statistics(images.to(detector.device)).items():
+                found[name] += values.tolist()
+        draft.write_json(NOTES, found)
 
 
 @dataclass(frozen=True)
@@ -71,13 +59,18 @@ class Example(Stage):
 
 
 class ValueCounts(Example):
+    """Histograms of both images' values, before and after the detector's `reduced_images`."""
+
     def outputs(self) -> list[str]:
         return [NOTES]
 
+    @torch.no_grad()
     def run(self, draft: Draft, rank: Rank) -> None:
         assert self.detector
-        pair, counts = self.pair(), {}
-        for state, images in (("before", pair), ("after", reduced(self.detector.load(rank.device), pair))):
+        detector, counts = self.detector.load(rank.device).eval(), {}
+        pair = self.pair().to(detector.device)
+        reduced = detector.reduced_images(pair)
+        for state, images in () if reduced is None else (("before", pair), ("after", reduced)):
             for name, image in zip(("clean", "adversarial"), as_float(images).clamp(0, 1), strict=True):
                 bins = (image.flatten() * 255 * BINS_A_LEVEL).round().long()
                 counts[f"{name}_{state}"] = {
@@ -121,5 +114,7 @@ class GalleryStrip(Example):
         gain = 0.5 / float((adversarial - clean).abs().max().clamp(min=1e-12))
         tiles = [clean, adversarial, 0.5 + gain * (adversarial - clean), *self.views(rank)]
         strip = torch.cat([tile.expand(3, -1, -1) for tile in tiles], 2).clamp(0, 1)
-        draft.write(GALLERY, encode(to_pillow(as_uint8(strip[None])[0])))
+        file = io.BytesIO()
+        to_pillow(as_uint8(strip[None])[0]).save(file, "PNG", compress_level=1)
+        draft.write(GALLERY, file.getvalue())
         draft.write_json(NOTES, {"gain": gain, "tiles": len(tiles)})

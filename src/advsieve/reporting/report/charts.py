@@ -13,14 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from advsieve.reporting.drawing import PALETTE
 from advsieve.reporting.report.table import one_line
+from advsieve.results.drawing import Style
 
-Style = dict[str, Any]
 Draw = Callable[[Axes], object]
 
-# A colour is never all that tells two lines apart.
-MARKERS, DASHES = "os^DvPX*", ("-", "--", "-.", (0, (1, 1)))
 LOOK: Any = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -34,17 +31,6 @@ LOOK: Any = {
     "pdf.fonttype": 42,
 }
 LETTERS_AN_INCH = 13
-
-
-def styles(names: Iterable[str]) -> dict[str, Style]:
-    return {
-        name: {
-            "color": PALETTE[place % len(PALETTE)],
-            "marker": MARKERS[place % len(MARKERS)],
-            "linestyle": DASHES[place // len(PALETTE) % len(DASHES)],
-        }
-        for place, name in enumerate(dict.fromkeys(names))
-    }
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,11 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from advsieve.arguments import validate
 from advsieve.errors import InputError, first_line, require
 from advsieve.reporting.report.leaderboard import OF_AN_ATTACK
-from advsieve.reporting.report.naming import PIXELS, Names
-from advsieve.reporting.report.rows import FIT, Estimate, Row, matches, read_selection
-from advsieve.reporting.report.table import markdown_lines, markdown_text, number, written
+from advsieve.reporting.report.table import markdown_lines, markdown_text
+from advsieve.results.naming import PIXELS, Names
+from advsieve.results.pooling import FIT, Estimate, Row
+from advsieve.results.settings import matches, read_selection
+from advsieve.results.text import number, written
 
 CLAIMS = "claims.yaml"
 HEADER = ("Claim", "Paper", "Ours", "Images", "Measured on", "Verdict", "Command")

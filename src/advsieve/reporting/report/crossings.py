@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from advsieve.reporting.report.boards import SIZE, attack_order
-from advsieve.reporting.report.leaderboard import AT_CHANCE, detection_cell
-from advsieve.reporting.report.naming import Names, natural, protocol_titles
-from advsieve.reporting.report.rows import PROTOCOL, Row, group_by, is_same
 from advsieve.reporting.report.table import Table, cell
+from advsieve.results.boards import DETECTION, SIZE, attack_order
+from advsieve.results.naming import Names, natural, protocol_titles
+from advsieve.results.pooling import PROTOCOL, Row, group_by
+from advsieve.results.settings import is_same
 
 BUDGET = ("attack.eps", "effective_eps", "fit_attack.eps")
 
@@ -24,18 +24,18 @@ def pixel_tables(rows: Sequence[Row]) -> Iterator[Table]:
     for title, span in spans(rows, ["pixels"]):
         names, lines = Names(span), []
         floats = [row for row in span if row.settings["pixels"] == "float"]
-        twins = group_by(floats, lambda row: row.identity(without=["pixels", *BUDGET]))
+        counterparts = group_by(floats, lambda row: row.identity(without=["pixels", *BUDGET]))
         order = attack_order(span, names)
         for row in sorted(
             span, key=lambda row: (natural(names.detector(row)), order.index(names.attack(row)))
         ):
-            candidates = twins.get(row.identity(without=["pixels", *BUDGET]), [])
+            candidates = counterparts.get(row.identity(without=["pixels", *BUDGET]), [])
             same, matched = (with_budget(candidates, row, key) for key in BUDGET[:2])
             if row.settings["pixels"] == "float" or not (same or matched):
                 continue
-            figures = [cell(same, "attack_success_rate"), detection_cell(same), detection_cell(matched)]
-            figures += [cell(row, "attack_success_rate"), detection_cell(row)]
-            lines.append([names.detector(row), names.attack(row), *figures])
+            cells = [cell(same, "attack_success_rate"), cell(same, DETECTION), cell(matched, DETECTION)]
+            cells += [cell(row, "attack_success_rate"), cell(row, DETECTION)]
+            lines.append([names.detector(row), names.attack(row), *cells])
         header = [
             "detector",
             "attack",
@@ -43,7 +43,7 @@ def pixel_tables(rows: Sequence[Row]) -> Iterator[Table]:
             "detected, float",
             "detected, float at matched budget",
         ]
-        note = f"A matched budget is the whole grey levels that the 8-bit attack can use. {AT_CHANCE}"
+        note = "A matched budget is the whole grey levels that the 8-bit attack can use."
         if lines:
             header += ["success, 8-bit", "detected, 8-bit"]
             yield Table("Float beside 8-bit pixels", title, header, lines, note, 2)
@@ -51,7 +51,7 @@ def pixel_tables(rows: Sequence[Row]) -> Iterator[Table]:
 
 def with_budget(candidates: Sequence[Row], row: Row, key: str) -> Row | None:
     """Return the candidate that agrees with `row` in `key`, and in the budget of any other fit attack."""
-    keys = [key, *["fit_attack.eps"] * row.is_set("fit_attack_differs")]
+    keys = [key, "fit_attack.eps"] if row.is_set("fit_attack_differs") else [key]
     agreeing = (
         other
         for other in candidates
@@ -81,10 +81,10 @@ class Transfer:
     def tables(self) -> Iterator[Table]:
         for matrix in self.matrices:
             rows = [
-                [down, *(detection_cell(matrix.cells.get((down, across))) for across in matrix.labels(1))]
+                [down, *(cell(matrix.cells.get((down, across)), DETECTION) for across in matrix.labels(1))]
                 for down in matrix.labels(0)
             ]
-            note = f"Columns are the {self.axes[1]}. {AT_CHANCE}"
+            note = f"Columns are the {self.axes[1]}."
             yield Table(
                 self.title, f"{self.scope}, {matrix.facet}", [self.axes[0], *matrix.labels(1)], rows, note
             )

@@ -6,13 +6,14 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from advsieve.reporting.drawing import NEUTRAL, draw_heat_map, rate_axis, roc_axes
-from advsieve.reporting.report.artifacts import ROC_RATES, setting_number
-from advsieve.reporting.report.boards import DETECTION, EVASION, SIZE, Board
-from advsieve.reporting.report.charts import Chart, Style, styles
+from advsieve.reporting.report.charts import Chart
 from advsieve.reporting.report.crossings import BUDGET, Matrix, Transfer
-from advsieve.reporting.report.naming import Names, natural
-from advsieve.reporting.report.rows import Row, family_of, group_by
+from advsieve.results.boards import DETECTION, EVASION, SIZE, Board
+from advsieve.results.drawing import NEUTRAL, Style, draw_heat_map, rate_axis, roc_axes, styles
+from advsieve.results.naming import Names, natural
+from advsieve.results.pooling import Row, group_by
+from advsieve.results.record import ROC_RATES
+from advsieve.results.settings import family_of, setting_number
 
 Series = Mapping[str, Sequence[Row]]
 BARS = "Bars are 95% intervals. Where values would crowd each other, they are spaced evenly."
@@ -26,7 +27,7 @@ def draw_roc(curves: Mapping[str, Row], legend: Mapping[str, Style], axes: Axes)
     axes.set(xlabel="false-positive rate", ylabel="detection rate")
     resolved = 1 / images - 1e-12 <= ROC_RATES  # No lower rate can be told from none.
     for place, (name, row) in enumerate(curves.items()):
-        mean = np.mean([job.record["roc"] for job in row.jobs if "roc" in job.record], 0)
+        mean = np.mean([record.content["roc"] for record in row.records if "roc" in record.content], 0)
         marked = (3 * place % 16, 16)
         axes.plot(
             ROC_RATES[resolved], mean[resolved], drawstyle="steps-post", markevery=marked, **legend[name]
@@ -55,7 +56,7 @@ def roc_charts(board: Board) -> Iterator[Chart]:
 
 
 def draw_rates(series: Series, key: str, name: str, legend: Mapping[str, Style], axes: Axes) -> None:
-    """Draw the figure `name` against the setting `key`. Only values that are numbers are joined."""
+    """Draw the metric `name` against the setting `key`. Only values that are numbers are joined."""
     values = sorted({row.settings[key] for rows in series.values() for row in rows}, key=natural)
     numbers = [number for value in values if (number := setting_number(value)) is not None]
     if is_numeric := len(numbers) == len(values):  # By name, 1e-05 would follow 0.001.

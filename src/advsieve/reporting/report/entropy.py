@@ -9,12 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from advsieve.evaluation.calibration import Scores
-from advsieve.reporting.drawing import ADVERSARIAL, CLEAN, NEUTRAL
-from advsieve.reporting.report.artifacts import BINS_A_LEVEL, SCORES
-from advsieve.reporting.report.boards import Board
-from advsieve.reporting.report.charts import Chart, Style, styles
-from advsieve.reporting.report.pairs import columns
-from advsieve.reporting.report.rows import Row, group_by
+from advsieve.reporting.report.charts import Chart
+from advsieve.results.boards import Board
+from advsieve.results.drawing import ADVERSARIAL, CLEAN, NEUTRAL, Style, styles
+from advsieve.results.pooling import Row, group_by
+from advsieve.results.record import BINS_A_LEVEL
 
 Cells = Mapping[str, Row]
 BEFORE = "before reduction"
@@ -40,8 +39,8 @@ def draw_scores(cells: Cells, axes: Axes) -> None:
     """A histogram for each kind of image, one under the other."""
     scores: dict[str, Scores] = {}
     for attack, row in cells.items():
-        clean, attacked, success = columns(row.jobs[0], SCORES, "clean_score", "attacked_score", "success")
-        scores |= {"clean": clean.astype(float), attack: attacked.astype(float)[success == "True"]}
+        found = row.records[0].scores()
+        scores |= {"clean": found.clean, attack: found.adversarial}
     edges = np.histogram_bin_edges(np.concatenate(list(scores.values())), BINS)
     for place, values in enumerate(scores.values()):
         counts = np.histogram(values, edges)[0]
@@ -56,7 +55,7 @@ def draw_scores(cells: Cells, axes: Axes) -> None:
             linewidth=0.4,
         )
     axes.axvline(
-        row.jobs[0].record["figures"]["threshold"]["value"], color=NEUTRAL, linestyle="--", linewidth=0.8
+        row.records[0].content["figures"]["threshold"]["value"], color=NEUTRAL, linestyle="--", linewidth=0.8
     )
     axes.set_yticks(range(len(scores)), list(scores))
     axes.set(xlabel="score", ylim=(len(scores) - 0.7, -1))
@@ -74,13 +73,13 @@ def draw_values(before: Mapping[str, Any], after: Mapping[str, Any], axes: Axes)
 
 
 def value_chart(board: Board, name: str, cells: Cells) -> Iterator[Chart]:
-    shown = {a: row for a, row in cells.items() if "values" in row.jobs[0].record}
+    shown = {a: row for a, row in cells.items() if "values" in row.records[0].content}
     # One budget stands for each attack.
     attacks = [same[-1] for same in group_by(shown, lambda attack: shown[attack].settings["attack"]).values()]
     images = [(attack, "adversarial", shown[attack]) for attack in attacks[:MOST_ATTACKS]]
     panels = []
     for title, kind, row in [("clean", "clean", row) for _, _, row in images[:1]] + images:
-        before, after = (row.jobs[0].record["values"][f"{kind}_{state}"] for state in ("before", "after"))
+        before, after = (row.records[0].content["values"][f"{kind}_{state}"] for state in ("before", "after"))
         title += f": {before['distinct']:,} values, then {after['distinct']:,}"
         panels.append((title, partial(draw_values, before, after)))
     dot = {"marker": "o", "linestyle": "none"}
@@ -95,7 +94,7 @@ def entropy_charts(board: Board) -> Iterator[Chart]:
         line.name: {
             a: row
             for a in board.attacks
-            if (row := line.cells.get(a)) and "clean_entropy_before" in row.figures
+            if (row := line.cells.get(a)) and "clean_entropy_before" in row.metrics
         }
         for line in board.lines
     }

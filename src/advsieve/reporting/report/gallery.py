@@ -1,6 +1,5 @@
 """One example of each attack: the image, the change, and what each detector sees of it."""
 
-import io
 import math
 import re
 import textwrap
@@ -12,27 +11,27 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from PIL import Image
 
-from advsieve.reporting.report.artifacts import GALLERY
-from advsieve.reporting.report.boards import Board
 from advsieve.reporting.report.charts import Chart
-from advsieve.reporting.report.naming import natural
-from advsieve.reporting.report.rows import Job, Row, group_by
+from advsieve.results.boards import Board
+from advsieve.results.naming import natural
+from advsieve.results.pooling import Row, group_by
+from advsieve.results.record import GALLERY, Record
 
 MOST_EXAMPLES, MOST_VIEWS, MOST_WITH_CLEAN_VIEW = 10, 14, 3
 LARGEST_TILE = 112
 OWN_TILES = ("clean", "adversarial", "change,\nmagnified")
 CLEAN_VIEW, ADVERSARIAL_VIEW = 3, 4
 
-Column = tuple[str, int]
+View = tuple[str, int]
 """A detector's name, and the place of a tile in its strip."""
 
 
-def tiles(job: Job) -> list[NDArray[np.uint8]]:
-    with job.opened(GALLERY) as content:
-        strip = np.asarray(Image.open(io.BytesIO(content)).convert("RGB"))
+def tiles(record: Record) -> list[NDArray[np.uint8]]:
+    with record.opened(GALLERY) as content:
+        strip = np.asarray(Image.open(content).convert("RGB"))
     # Skipping pixels keeps the page small, and unlike smoothing it keeps the look of a perturbation.
     step = math.ceil(len(strip) / LARGEST_TILE)
-    return [tile[::step, ::step] for tile in np.split(strip, job.record["example"]["tiles"], axis=1)]
+    return [tile[::step, ::step] for tile in np.split(strip, record.content["example"]["tiles"], axis=1)]
 
 
 def wrapped(name: str, letters: int) -> str:
@@ -41,23 +40,23 @@ def wrapped(name: str, letters: int) -> str:
     return re.sub("([=_]) ", r"\1", textwrap.fill(" ".join(words), letters))
 
 
-def heading(view: Column) -> str:
+def heading(view: View) -> str:
     return f"{wrapped(view[0], 15)}\non {'clean' if view[1] == CLEAN_VIEW else 'adversarial'}"
 
 
 def draw_gallery(
-    examples: Sequence[tuple[str, Mapping[str, Job]]], views: Sequence[Column], axes: Axes
+    examples: Sequence[tuple[str, Mapping[str, Record]]], views: Sequence[View], axes: Axes
 ) -> None:
     labels = []
-    for row, (attack, jobs) in enumerate(examples):
-        strips = {name: tiles(job) for name, job in jobs.items()}
-        first = next(iter(jobs))
+    for row, (attack, records) in enumerate(examples):
+        strips = {name: tiles(record) for name, record in records.items()}
+        first = next(iter(records))
         for column, (name, tile) in enumerate([*((first, tile) for tile in range(len(OWN_TILES))), *views]):
             if tile >= len(strips.get(name, ())):
                 continue
             box = (column - 0.47, column + 0.47, 1.15 * row + 0.47, 1.15 * row - 0.47)
             axes.imshow(strips[name][tile], extent=box, interpolation="none")
-            example = jobs[name].record["example"]
+            example = records[name].content["example"]
             captions = [
                 f"class {example['label']}",
                 f"class {example['predicted']}",
@@ -75,26 +74,27 @@ def draw_gallery(
 
 def gallery_charts(board: Board) -> Iterator[Chart]:
     def attack_name(row: Row) -> str:
-        is_aimed = row.is_adaptive or row.is_set("detector.changes_target")
-        return board.names.attack(row) + f" against {board.names.of(row, 'detector')}" * is_aimed
+        if row.is_adaptive or row.is_set("detector.changes_target"):
+            return f"{board.names.attack(row)} against {board.names.of(row, 'detector')}"
+        return board.names.attack(row)
 
     def is_shown(row: Row) -> bool:
-        return "example" in row.jobs[0].record and not (
+        return "example" in row.records[0].content and not (
             row.is_fitted_elsewhere and has_own_fit and not row.is_adaptive
         )
 
     has_own_fit = any(not row.is_fitted_elsewhere for row in board.rows)
     rows = sorted(filter(is_shown, board.rows), key=lambda row: row.is_set("detector.changes_target"))
-    same_images = group_by(rows, lambda row: row.jobs[0].record["example"]["images"]).values()
+    same_images = group_by(rows, lambda row: row.records[0].content["example"]["images"]).values()
     examples = [
-        (attack_name(same[0]), {board.names.of(row, "detector"): row.jobs[0] for row in same})
+        (attack_name(same[0]), {board.names.of(row, "detector"): row.records[0] for row in same})
         for same in list(same_images)[:MOST_EXAMPLES]
     ]
     seeing = {
         name
-        for _, jobs in examples
-        for name, job in jobs.items()
-        if job.record["example"]["tiles"] > CLEAN_VIEW
+        for _, records in examples
+        for name, record in records.items()
+        if record.content["example"]["tiles"] > CLEAN_VIEW
     }
     shown = [CLEAN_VIEW, ADVERSARIAL_VIEW] if len(seeing) <= MOST_WITH_CLEAN_VIEW else [ADVERSARIAL_VIEW]
     views = [(name, tile) for name in sorted(seeing, key=natural)[:MOST_VIEWS] for tile in shown]

@@ -4,15 +4,14 @@ import statistics
 from collections.abc import Callable
 from functools import partial
 
-from advsieve.evaluation.rates import is_above_chance
-from advsieve.reporting.report.boards import DETECTION, EVASION, Board, Line, highest
-from advsieve.reporting.report.naming import settings_text
-from advsieve.reporting.report.rows import Row, group_by
-from advsieve.reporting.report.table import NOT_RUN, Table, cell, duration, number
-from advsieve.reporting.terminal import LABELS, UNMEASURABLE
+from advsieve.reporting.report.table import Table, cell
+from advsieve.results.boards import DETECTION, EVASION, FALSE_POSITIVES, Board, Line, highest
+from advsieve.results.comparing import differences
+from advsieve.results.naming import settings_text
+from advsieve.results.pooling import Row, group_by
+from advsieve.results.text import LABELS, NOT_RUN, UNMEASURABLE, duration, number, written
 
-FALSE_POSITIVES = "false_positive_rate"
-TIMINGS = {"fit_seconds": "fit time", "scoring_seconds_an_image": "time an image"}
+TIMINGS = {"fit_seconds": "fit time", "scoring_seconds_an_image": "time per image"}
 OF_AN_ATTACK = {
     "clean_accuracy": "clean accuracy",
     "attack_success_rate": "success",
@@ -27,18 +26,12 @@ ENTROPIES = {
     for images in ("clean", "adversarial")
     for state in ("before", "after")
 }
-AT_CHANCE = "* marks detection that is not above chance."
 ADAPTIVE_NOTE = "Evasion is the share of attacked images that fool the target and are not flagged."
 WIDEST = 7
 
 
-def detection_cell(row: Row | None) -> str:
-    is_chance = row is not None and is_above_chance(row[DETECTION], row[FALSE_POSITIVES]) is False
-    return "* " * is_chance + cell(row, DETECTION)
-
-
 def highest_cell(line: Line, name: str) -> str:
-    return cell(highest(line.rows, name) or line.rows[0], name)
+    return cell(line.highest(name), name)
 
 
 def seconds_cell(line: Line, name: str) -> str:
@@ -49,55 +42,54 @@ def seconds_cell(line: Line, name: str) -> str:
 def adaptive_cells(board: Board, line: Line) -> list[str]:
     if not board.adaptive:
         return []
-    if not (row := highest(line.adaptive, EVASION)):
+    if not (row := line.most_evaded):
         return [UNMEASURABLE if line.adaptive else NOT_RUN, ""]
     attack = f"{board.names.attack(row)}, {row[EVASION].total} images"
-    # A low figure from a weak adaptive attack must not pass for robustness.
+    # A low rate from a weak adaptive attack must not pass for robustness.
     plain = highest(list(line.cells.values()), EVASION)
     if plain and (plain[EVASION].low or 0) > (row[EVASION].high or 0):
         return [f"{cell(row, EVASION)}, less than {board.names.attack(plain)} achieves", attack]
     return [cell(row, EVASION), attack]
 
 
-def leaderboard(board: Board) -> Table | None:
+def leaderboard(board: Board) -> Table:
     rows = []
     for line in board.ranked:
-        worst, mean, count = line.worst_attack, line.mean, len(board.attacks)
         headline = [UNMEASURABLE if line.cells else NOT_RUN, "", ""]
-        if worst is not None and mean is not None:
-            partly = f" over {len(line.rates)} of {count}" * (len(line.rates) < count)
-            headline = [detection_cell(line.cells[worst]), worst, number(DETECTION, mean) + partly]
-        timings = [seconds_cell(line, name) for name in TIMINGS]
-        rows.append(
-            [
-                line.name,
-                *headline,
-                *adaptive_cells(board, line),
-                highest_cell(line, FALSE_POSITIVES),
-                *timings,
-            ]
-        )
-    adaptive = ["adaptive evasion, highest", "adaptive attack"] * bool(board.adaptive)
-    header = [
-        "detector",
-        "detected, worst case",
-        "worst attack",
-        "detected, mean",
-        *adaptive,
-        "false positives",
+        if line.worst_attack is not None:
+            mean, measured, count = number(DETECTION, line.mean), len(line.rates), len(board.attacks)
+            mean += f" over {measured} of {count}" if measured < count else ""
+            headline = [cell(line.worst, DETECTION), line.worst_attack, mean]
+        others = [highest_cell(line, FALSE_POSITIVES), *(seconds_cell(line, name) for name in TIMINGS)]
+        rows.append([line.name, *headline, *adaptive_cells(board, line), *others])
+    adaptive = ["adaptive evasion, highest", "adaptive attack"] if board.adaptive else []
+    header = ["detector", "detected, worst case", "worst attack", "detected, mean", *adaptive]
+    header += ["false positives, highest", *TIMINGS.values()]
+    notes = [
+        f"{board.sizes} The worst case and the mean are over attacks that did not know the detector.",
+        "So are the highest false positives, which differ where the detector is fitted anew on each attack.",
+        ADAPTIVE_NOTE if adaptive else "No attack here knew it.",
+        *(f"Doubt: {doubt}" for doubt in board.doubts),
     ]
-    note = f"{board.sizes} The worst case and the mean are over attacks that did not know the detector."
-    note += f" {ADAPTIVE_NOTE}" if adaptive else " No attack here knew it."
-    return Table("Leaderboard", board.title, [*header, *TIMINGS.values()], rows, f"{note} {AT_CHANCE}")
+    return Table("Leaderboard", board.title, header, rows, " ".join(notes))
+
+
+def paired_table(board: Board, one: str, other: str) -> Table | None:
+    rows = []
+    for each in differences(board, one, other):
+        rates = cell(each.one, DETECTION), cell(each.other, DETECTION), written(DETECTION, each.rate)
+        rows.append([each.attack, *rates, each.verdict, str(each.seeds)])
+    header = ["attack", one, other, "difference", "the first is", "seeds paired"]
+    note = "Both are tried on the same source images, and the interval includes both thresholds' noise."
+    return Table("Paired difference in detection rate", board.title, header, rows, note) if rows else None
 
 
 def by_attack(name: str, title: str, board: Board) -> Table | None:
-    lines = [line for line in board.ranked if any(name in row.figures for row in line.cells.values())]
+    lines = [line for line in board.ranked if any(name in row.metrics for row in line.cells.values())]
     if not lines:
         return None
-    write = detection_cell if name == DETECTION else partial(cell, name=name)
-    rows = [[line.name, *(write(line.cells.get(attack)) for attack in board.attacks)] for line in lines]
-    header, note = ["detector", *board.attacks], f"{board.sizes} {AT_CHANCE * (name == DETECTION)}"
+    rows = [[line.name, *(cell(line.cells.get(attack), name) for attack in board.attacks)] for line in lines]
+    header, note = ["detector", *board.attacks], board.sizes
     if name == DETECTION and board.adaptive:
         header.append("adaptive: evasion, not detection")
         rows = [[*row, adaptive_cells(board, line)[0]] for row, line in zip(rows, lines, strict=True)]
@@ -108,10 +100,10 @@ def by_attack(name: str, title: str, board: Board) -> Table | None:
 
 def controls(board: Board) -> Table | None:
     flagged = [name for name in LABELS if name.endswith("_flag_rate")]
-    names = [FALSE_POSITIVES, *(name for name in flagged if any(name in row.figures for row in board.rows))]
+    names = [FALSE_POSITIVES, *(name for name in flagged if any(name in row.metrics for row in board.rows))]
     header = ["detector", "unchanged", *(LABELS[name].removeprefix("flagged ") for name in names[1:])]
     rows = [[line.name, *(highest_cell(line, name) for name in names)] for line in board.ranked]
-    note = "The noise has the attack's size. Where a figure depends on the attack, the highest is shown."
+    note = "The noise has the attack's size. Where a rate depends on the attack, the highest is shown."
     return Table("Harmless images flagged", board.title, header, rows, note)
 
 
@@ -134,8 +126,9 @@ def thresholds(board: Board) -> Table | None:
 
 def attacks(board: Board) -> Table | None:
     def name(row: Row) -> str:
-        defended = f", target defended by {board.names.of(row, 'detector')}"
-        return board.names.attack(row) + defended * row.is_set("detector.changes_target")
+        if row.is_set("detector.changes_target"):
+            return f"{board.names.attack(row)}, target defended by {board.names.of(row, 'detector')}"
+        return board.names.attack(row)
 
     ordered = sorted(board.plain, key=lambda row: board.attacks.index(board.names.attack(row)))
     rows = [
@@ -170,7 +163,7 @@ def entropy(board: Board) -> Table | None:
         [line.name, attack, *(cell(row, name) for name in ENTROPIES)]
         for line in board.lines
         for attack in board.attacks
-        if (row := line.cells.get(attack)) and ENTROPIES.keys() <= row.figures.keys()
+        if (row := line.cells.get(attack)) and ENTROPIES.keys() <= row.metrics.keys()
     ]
     header, title = (
         ["detector", "attack", *ENTROPIES.values()],

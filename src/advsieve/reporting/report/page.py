@@ -9,9 +9,9 @@ from importlib.resources import files
 import jinja2
 
 from advsieve.reporting.report.charts import Chart
-from advsieve.reporting.report.rows import group_by
 from advsieve.reporting.report.sections import Section
 from advsieve.reporting.report.table import Table
+from advsieve.results.pooling import group_by
 
 PAGE = "report.html"
 LONGEST_NAME = 110

@@ -11,13 +11,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from advsieve.errors import InputError, exit_status, explain, require
-from advsieve.reporting.report.boards import make_boards
 from advsieve.reporting.report.claims import NOT_RUN, claims_table, read_claims
 from advsieve.reporting.report.crossings import pixel_tables, transfers
 from advsieve.reporting.report.leaderboard import TABLES
-from advsieve.reporting.report.result_files import read_results
-from advsieve.reporting.report.rows import Row, matches, read_selection
 from advsieve.reporting.report.table import Table
+from advsieve.results.boards import make_boards
+from advsieve.results.files import read_results
+from advsieve.results.pooling import Row
+from advsieve.results.settings import matches, read_selection
 from advsieve.workdir import write_atomically
 
 START, END = re.compile(r"^<!-- generated:(.*)-->\n", re.MULTILINE), "<!-- end generated -->"

@@ -4,18 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from advsieve.errors import require
-from advsieve.reporting.report.boards import Board, make_boards
 from advsieve.reporting.report.charts import Chart
 from advsieve.reporting.report.crossings import pixel_tables, transfers
 from advsieve.reporting.report.curves import ablation_charts, budget_charts, heat_maps, roc_charts
 from advsieve.reporting.report.entropy import entropy_charts
 from advsieve.reporting.report.gallery import gallery_charts
-from advsieve.reporting.report.leaderboard import TABLES
-from advsieve.reporting.report.pairs import paired_table, paired_tables
-from advsieve.reporting.report.rows import Row, group_by
-from advsieve.reporting.report.runs import Gap
+from advsieve.reporting.report.leaderboard import TABLES, paired_table
 from advsieve.reporting.report.table import Table
+from advsieve.results.boards import Board, make_boards
+from advsieve.results.comparing import check_pair
+from advsieve.results.pooling import Row, group_by
+from advsieve.tracking.runs import Gap
 
 ALWAYS_OPEN = ("leaderboard", "detection", "adaptive", "attacks")
 CHARTS = (ablation_charts, budget_charts, roc_charts, entropy_charts, gallery_charts)
@@ -40,7 +39,7 @@ def board_section(study: str, board: Board, compared: Sequence[Sequence[str]]) -
     for kind, make in TABLES.items():
         if table := make(board):
             (section.tables if kind in ALWAYS_OPEN else section.details).append(table)
-    section.tables += paired_tables(board, compared)
+    section.tables += filter(None, (paired_table(board, *pair) for pair in compared))
     return section
 
 
@@ -53,7 +52,7 @@ def crossing_section(study: str, rows: Sequence[Row]) -> Section:
 def gap_section(study: str, gaps: Sequence[Gap]) -> Section:
     rows = [[gap.subject, gap.outcome, gap.reason, str(count)] for gap, count in Counter(gaps).items()]
     table = Table("Jobs without a result", study, ["of", "outcome", "reason", "jobs"], rows, labels=3)
-    return Section(study, "Not run or failed", [table] * bool(rows))
+    return Section(study, "Not run or failed", [table] if rows else [])
 
 
 def make_sections(
@@ -61,13 +60,8 @@ def make_sections(
 ) -> list[Section]:
     by_study, gaps_by_study = group_by(rows, lambda row: row.study), group_by(gaps, lambda gap: gap.study)
     boards = {study: make_boards(same) for study, same in by_study.items()}
-    names = [{line.name for line in board.lines} for same in boards.values() for board in same]
-    known = "; ".join(sorted(set().union(*names)))
     for pair in compared:
-        require(
-            any(each >= set(pair) for each in names),
-            f"No leaderboard has both {' and '.join(pair)}. Choose from: {known}.",
-        )
+        check_pair((board for same in boards.values() for board in same), pair)
     sections = []
     for study in sorted({*by_study, *gaps_by_study}):
         sections.append(crossing_section(study, by_study.get(study, [])))
@@ -84,7 +78,7 @@ def compare_leaders(sections: Sequence[Section], pairs: float) -> int:
             one, other = section.board.ranked[:2]
             if (cost := sum(row.seeds for row in one.cells.values())) > pairs:
                 left_out += 1
-            elif table := paired_table(section.board, one, other):
+            elif table := paired_table(section.board, one.name, other.name):
                 pairs -= cost
                 section.details.insert(0, table)
     return left_out

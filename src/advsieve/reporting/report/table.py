@@ -1,17 +1,13 @@
-"""A table of text, how figures are written in it, and its forms as CSV, Markdown and LaTeX."""
+"""A table of text, how metrics are written in it, and its forms as CSV, Markdown and LaTeX."""
 
-import csv
-import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from advsieve.evaluation.rates import Rate
-from advsieve.reporting.report.rows import Row
-from advsieve.reporting.tables import as_text
-from advsieve.reporting.terminal import UNMEASURABLE, figure
+from advsieve.results.pooling import Row
+from advsieve.results.spreadsheet import csv_bytes
+from advsieve.results.text import MARKS, NOT_RUN, explain_marks, written
 
-NOT_RUN = "not run"
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "µ": r"$\mu$"}
 LATEX |= {each: f"\\{each}" for each in "&%$#_{}"}
@@ -22,7 +18,7 @@ MARKUP = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
 
 @dataclass(frozen=True)
 class Table:
-    """The first `labels` columns name the rows. `scope` says which protocol the figures hold under."""
+    """The first `labels` columns name the rows. `scope` says which protocol the metrics hold under."""
 
     title: str
     scope: str
@@ -37,13 +33,10 @@ class Table:
 
     @property
     def caption(self) -> str:
-        return f"{self.title}: {self.scope}. {self.note}".strip()
+        return " ".join(filter(None, [f"{self.title}: {self.scope}.", self.note, *explain_marks(self.rows)]))
 
     def csv(self) -> str:
-        file = io.StringIO()
-        lines = [["conditions", *self.header], *([self.scope, *row] for row in self.rows)]
-        csv.writer(file, lineterminator="\n").writerows(map(as_text, line) for line in lines)
-        return file.getvalue()
+        return csv_bytes([[self.scope, *row] for row in self.rows], ["conditions", *self.header]).decode()
 
     def markdown(self) -> str:
         rules = ["---"] * self.labels + ["---:"] * (len(self.header) - self.labels)
@@ -75,41 +68,13 @@ def latex_text(text: str) -> str:
     return "".join(LATEX.get(character, character) for character in one_line(text))
 
 
-def duration(seconds: float) -> str:
-    unit, size = next(((u, s) for u, s in (("s", 1), ("ms", 1e-3)) if abs(seconds) >= s), ("µs", 1e-6))
-    return f"{seconds / size:.{0 if abs(seconds) >= 10 * size else 1}f} {unit}"
-
-
-def number(name: str, value: float) -> str:
-    """Return `value` in the unit of the figure `name`."""
-    if "seconds" in name:
-        return duration(value)
-    if re.search("rate|accuracy|auroc", name):
-        return figure(name, value)
-    if name.endswith("_l0"):
-        return f"{value:,.0f}"
-    return f"{value:.4f}" if "entropy" in name or name == "threshold" else f"{value:.3f}"
-
-
-def written(name: str, estimate: Rate) -> str:
-    """Return a figure with the spread of its seeds, if there are several, and its interval."""
-    if estimate.value is None:
-        return UNMEASURABLE
-    text = number(name, estimate.value)
-    if (spread := getattr(estimate, "spread", None)) is not None:
-        text += f" ± {number(name, spread).rstrip('%')}"
-    if estimate.low is not None and estimate.high is not None:
-        bounds = (number(name, bound).rstrip("%") for bound in (estimate.low, estimate.high))
-        text += f" ({(' to ' if estimate.low < 0 else '-').join(bounds)})"
-    return text
-
-
 def cell(row: Row | None, name: str) -> str:
+    """Return the metric `name` with its interval. A detection rate is marked unless it is above chance."""
     if row is None:
         return NOT_RUN
-    if name not in row.figures:
+    if name not in row.metrics:
         return ""
-    estimate = row[name]
-    return written(name, estimate) + f" in {estimate.seeds} of {row.seeds} seeds" * (
-        0 < estimate.seeds < row.seeds
-    )
+    text, seeds = written(name, row[name]), row[name].seeds
+    if name == "detection_rate":
+        text = MARKS.get(row.chance, "") + text
+    return f"{text} in {seeds} of {row.seeds} seeds" if 0 < seeds < row.seeds else text

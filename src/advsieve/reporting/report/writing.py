@@ -9,17 +9,18 @@ from pathlib import Path
 
 from advsieve.errors import require
 from advsieve.reporting.report.page import PAGE, report_files, slug
-from advsieve.reporting.report.result_files import result_csv
-from advsieve.reporting.report.rows import Row, group_by, pool_jobs, read_selection
-from advsieve.reporting.report.runs import Found, read_runs
 from advsieve.reporting.report.sections import compare_leaders, limit_charts, make_sections
 from advsieve.reporting.terminal import say
+from advsieve.results.files import result_csv
+from advsieve.results.pooling import Row, group_by, pool_records
+from advsieve.results.settings import read_selection
+from advsieve.tracking.runs import Found, read_runs
 from advsieve.workdir import Workdir, absolute, write_atomically
 
 PANELS, PAIRS = 130, 100
 """As many as leave a report on 1,000 runs under 20 s."""
 READING = (
-    "Brackets hold 95% intervals, which include the threshold's own noise. With several seeds a figure is "
+    "Brackets hold 95% intervals, which include the threshold's own noise. With several seeds a metric is "
     "their mean ± their standard deviation, and its interval the mean of theirs. Nothing is averaged across "
     "protocols. Unless its name says otherwise, a detector that learns from attacks was fitted on the one "
     "that it meets."
@@ -48,8 +49,12 @@ def write_results(folder: Path, rows: list[Row]) -> None:
 def write_page(folder: Path, found: Found, rows: list[Row], options: argparse.Namespace) -> None:
     sections = make_sections(rows, found.gaps, options.compare)
     counted = sum(row.seeds for row in rows)
-    repeats, gaps = len(found.jobs) - counted, len(found.gaps)
+    seeds = len({(each.study, each.seed, frozenset(each.settings.items())) for each in found.records})
+    repeats, gaps = len(found.records) - seeds, len(found.gaps)
     notes = [f"Jobs: {counted:,}. Repeats, counted once: {repeats:,}. Without a result: {gaps:,}."]
+    if seeds > counted:
+        notes.append(f"Seeds that ran other code than their job's latest run, left out: {seeds - counted:,}.")
+    notes += dict.fromkeys(f"Doubt in {row.study}: {doubt}" for row in rows for doubt in row.doubts)
     if terms := " ".join([*options.settings, options.filter]).strip():
         notes.append(f"Only runs with {terms} are shown.")
     panels, pairs = (math.inf, math.inf) if options.full else (PANELS, PAIRS)
@@ -78,8 +83,11 @@ def write_report(options: argparse.Namespace) -> None:
     require(not folder.is_file(), f"{folder} is a file. Name a folder to write into.")
     found = read_runs(workdir, options.study + selection.pop("study", []), selection, options.filter)
     require(
-        found.jobs or (found.gaps and not options.results),
+        found.records or (found.gaps and not options.results),
         "No finished job matches. Check the settings and the filter, or see the runs with `advsieve ui`.",
     )
-    rows = pool_jobs(found.jobs)
-    write_results(folder, rows) if options.results else write_page(folder, found, rows, options)
+    rows = pool_records(found.records)
+    if options.results:
+        write_results(folder, rows)
+    else:
+        write_page(folder, found, rows, options)

@@ -13,13 +13,14 @@ from urllib.request import url2pathname
 from mlflow.exceptions import MlflowException
 
 from advsieve.errors import InputError, first_line, require
-from advsieve.reporting.report.artifacts import FORMAT, RECORD
-from advsieve.reporting.report.rows import Job, Selection, matches
-from advsieve.tracking.store import NOT_RUN_TAG, Store, require_runs, store_errors
+from advsieve.results.record import FORMAT, RECORD, Record
+from advsieve.results.settings import METHOD, Wanted, matches
+from advsieve.tracking.store import NOT_RUN_TAG, Store, all_pages, require_runs, store_errors
 from advsieve.workdir import Workdir
 
 PAGE = 5000
-PLACES = ("workdir", "data_root", "export", "path", "checkpoint")
+# Where files are does not make it another job, and only a finished run has its attack's method.
+INCIDENTAL = ("workdir", "data_root", "export", "path", "checkpoint", METHOD)
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Gap:
 
 @dataclass
 class Found:
-    jobs: list[Job] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
 
 
@@ -51,27 +52,21 @@ def read_artifact(store: Store, run: Any, name: str) -> bytes:
 
 
 def search(store: Store, experiments: Sequence[str], query: str) -> Iterator[Any]:
-    token = None
-    while True:
-        try:
-            page = store.client.search_runs(
-                list(experiments), query, max_results=PAGE, order_by=["start_time"], page_token=token
-            )
-        except MlflowException as error:
-            if query and error.error_code == "INVALID_PARAMETER_VALUE":
-                example = '--filter "metrics.auroc > 0.9"'
-                raise InputError(
-                    f"MLflow cannot read the filter: {first_line(error)} Try {example}."
-                ) from error
-            raise
-        yield from page
-        if not (token := page.token):
-            return
+    find = partial(
+        store.client.search_runs, list(experiments), query, max_results=PAGE, order_by=["start_time"]
+    )
+    try:
+        yield from all_pages(find)
+    except MlflowException as error:
+        if query and error.error_code == "INVALID_PARAMETER_VALUE":
+            example = '--filter "metrics.auroc > 0.9"'
+            raise InputError(f"MLflow cannot read the filter: {first_line(error)} Try {example}.") from error
+        raise
 
 
 def attempt(run: Any) -> object:
     """Return what a run tried, wherever its files were, so that a success replaces an earlier failure."""
-    parameters = {key: value for key, value in run.data.params.items() if not key.endswith(PLACES)}
+    parameters = {key: value for key, value in run.data.params.items() if not key.endswith(INCIDENTAL)}
     return run.info.experiment_id, frozenset(parameters.items()) or run.info.run_name
 
 
@@ -88,25 +83,25 @@ def gap(study: str, run: Any) -> Gap:
     return Gap(study, subject, "unfinished", "It is still running, or was stopped.")
 
 
-def read_job(store: Store, study: str, run: Any) -> Job | None:
+def read_record(store: Store, study: str, run: Any) -> Record | None:
     if run.info.status != "FINISHED":
         return None
     read = partial(read_artifact, store, run)
     try:
-        record = json.loads(read(RECORD))
-        return Job(study, record, read) if record["format"] == FORMAT else None
+        content = json.loads(read(RECORD))
+        return Record(study, content, read) if content["format"] == FORMAT else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
 
-def read_runs(workdir: Workdir, studies: Sequence[str], selection: Selection, query: str) -> Found:
+def read_runs(workdir: Workdir, studies: Sequence[str], selection: Wanted, query: str) -> Found:
     """Return the jobs of `studies`, or of all, oldest first."""
     require_runs(workdir)
     store, found = Store(workdir), Found()
     gaps: dict[object, Gap] = {}
     done: set[object] = set()
     with store_errors():
-        names = {each.experiment_id: each.name for each in store.client.search_experiments()}
+        names = {each.experiment_id: each.name for each in store.experiments()}
         known = sorted(set(names.values()) - {"Default"})
         for study in studies:
             require(study in names.values(), f"There is no study {study}. Choose from: {', '.join(known)}.")
@@ -116,10 +111,10 @@ def read_runs(workdir: Workdir, studies: Sequence[str], selection: Selection, qu
             if run.data.tags.get("mlflow.source.name") != "advsieve" or "jobs" in run.data.params:
                 continue  # Another program's run, or a sweep's parent.
             study = names[run.info.experiment_id]
-            if job := read_job(store, study, run):
+            if record := read_record(store, study, run):
                 done |= {attempt(run), (run.info.experiment_id, run.info.run_name)}
-                if matches({**run.data.params, **job.settings}, selection):
-                    found.jobs.append(job)
+                if matches({**run.data.params, **record.settings}, selection):
+                    found.records.append(record)
             elif matches(run.data.params, selection):
                 gaps[attempt(run)] = gap(study, run)
     found.gaps = [each for key, each in gaps.items() if key not in done]

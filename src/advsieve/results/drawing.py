@@ -1,9 +1,12 @@
-"""What a job's figures and the report's have in common."""
+"""What all figures of results have in common."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, NullLocator
 
 from advsieve.evaluation.calibration import Scores
@@ -11,6 +14,21 @@ from advsieve.evaluation.calibration import Scores
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Their yellow is too pale for a line.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 CLEAN, ADVERSARIAL, NEUTRAL = *PALETTE[:2], "#666666"
+# A colour is never all that tells two lines apart.
+MARKERS, DASHES = "os^DvPX*", ("-", "--", "-.", (0, (1, 1)))
+
+Style = dict[str, Any]
+
+
+def styles(names: Iterable[str]) -> dict[str, Style]:
+    return {
+        name: {
+            "color": PALETTE[place % len(PALETTE)],
+            "marker": MARKERS[place % len(MARKERS)],
+            "linestyle": DASHES[place // len(PALETTE) % len(DASHES)],
+        }
+        for place, name in enumerate(dict.fromkeys(names))
+    }
 
 
 def rate_axis(axes: Axes) -> None:
@@ -29,6 +47,35 @@ def roc_axes(axes: Axes, clean_images: int) -> float:
     chance = np.geomspace(lowest, 1)
     axes.plot(chance, chance, ":", color=NEUTRAL, label="chance")
     return lowest
+
+
+def roc_panels(
+    panels: Mapping[str, Sequence[tuple[str, tuple[Scores, Scores]]]], clean_images: int
+) -> Figure:
+    """Draw a panel for each title in `panels`, with its named curves, and one legend under them all."""
+    columns, rows = min(3, len(panels)), -(-len(panels) // 3)
+    figure = NotebookFigure((max(5, 3.6 * columns), 0.6 + 3 * rows), layout="constrained")
+    legend, lines = styles(name for curves in panels.values() for name, _ in curves), {}
+    for place, (title, curves) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(rows, columns, place, xlabel="false-positive rate", ylabel="detection rate")
+        axes.set_title(title, parse_math=False)
+        lowest = roc_axes(axes, clean_images)
+        for name, (false_positives, detections) in curves:
+            points = np.maximum(false_positives, lowest), detections
+            (lines[name],) = axes.plot(*points, label=name, markevery=0.15, **legend[name])
+    shown = figure.legend(lines.values(), lines, loc="outside lower center", ncols=1 + columns, frameon=False)
+    for text in shown.get_texts():
+        text.set_parse_math(False)
+    return figure
+
+
+class NotebookFigure(Figure):
+    """Shows in a notebook that has not imported pyplot, and leaves pyplot's own figures alone."""
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.savefig(file, format="png")
+        return file.getvalue()
 
 
 def draw_heat_map(

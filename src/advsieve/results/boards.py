@@ -4,10 +4,11 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from advsieve.reporting.report.naming import Names, natural, protocol_titles
-from advsieve.reporting.report.rows import FIT, PROTOCOL, Row, group_by
+from advsieve.results.naming import Names, natural, protocol_titles
+from advsieve.results.pooling import FIT, PROTOCOL, Row, group_by
 
-DETECTION, EVASION, SIZE = "detection_rate", "evasion_rate", "samples.evaluation"
+DETECTION, FALSE_POSITIVES, EVASION = "detection_rate", "false_positive_rate", "evasion_rate"
+SIZE = "samples.evaluation"
 
 
 @dataclass
@@ -30,6 +31,18 @@ class Line:
     @property
     def worst_attack(self) -> str | None:
         return min(self.rates, key=self.rates.__getitem__, default=None)
+
+    @property
+    def worst(self) -> Row | None:
+        return None if self.worst_attack is None else self.cells[self.worst_attack]
+
+    @property
+    def most_evaded(self) -> Row | None:
+        return highest(self.adaptive, EVASION)
+
+    def highest(self, name: str) -> Row:
+        """Return the row in which the metric `name` is highest, or any if it was never measured."""
+        return highest(self.rows, name) or self.rows[0]
 
     @property
     def mean(self) -> float | None:
@@ -79,14 +92,19 @@ class Board:
         self.ranked = sorted(self.lines, key=Line.standing)
 
     @property
+    def doubts(self) -> list[str]:
+        return list(dict.fromkeys(doubt for row in self.rows for doubt in row.doubts))
+
+    @property
     def sizes(self) -> str:
         row = (self.plain or self.adaptive)[0]
         settings, seeds = row.settings, sorted({row.seeds for row in self.rows})
         count = f"{seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else seeds[0]
+        noun = "seed" if seeds == [1] else "seeds"
         return (
             f"{int(settings[SIZE]):,} {settings['report_on']} images, a threshold from "
             f"{int(settings['samples.calibration']):,} other clean images, "
-            f"{count} seed{'s' * (seeds != [1])}."
+            f"{count} {noun}."
         )
 
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
-from advsieve.reporting.report.artifacts import setting_number
-from advsieve.reporting.report.rows import PROTOCOL, Row, family_of, group_by
+from advsieve.results.pooling import PROTOCOL, Row, group_by
+from advsieve.results.settings import METHOD, family_of, setting_number
 
 PIXELS = {"uint8": "8-bit pixels", "float": "float pixels"}
 # With more differences than this, a name lists only those from the most common settings.
@@ -41,25 +41,31 @@ class Names:
     def name(self, row: Row, family: str, with_eps: bool = True) -> str:
         choice = row.settings.get(family)
         eps = row.settings.get(f"{family}.eps", "null")
-        words = [choice or "", *[eps] * (with_eps and eps != "null")]
+        words = [choice or "", eps] if with_eps and eps != "null" else [choice or ""]
         for key, usual in self.unusual(family)[choice].items():
             if row.settings.get(key) != usual:
                 words.append(f"{key.partition('.')[2]}={row.settings.get(key, 'unset')}")
         return " ".join(words)
 
     def attack(self, row: Row, *, with_eps: bool = True) -> str:
-        is_transferred = row.settings["source_model"] != row.settings["model"]
-        return self.of(row, "attack", with_eps) + f" from {self.of(row, 'source_model')}" * is_transferred
+        name = self.of(row, "attack", with_eps)
+        if METHOD in row.settings and " method=" not in name:
+            name += f" method={row.settings[METHOD]}"
+        if row.settings["source_model"] != row.settings["model"]:
+            name += f" from {self.of(row, 'source_model')}"
+        return name
 
     def fit(self, row: Row) -> str:
         """Return the attacks that the detector was fitted on."""
         if "fit_attack" not in row.settings:
             return "its own attacks" if row.is_set("detector.crafts_attacks") else "no attacks"
-        is_other = row.settings["fit_model"] != row.settings["model"]
-        return self.of(row, "fit_attack") + f" against {self.of(row, 'fit_model')}" * is_other
+        if row.settings["fit_model"] == row.settings["model"]:
+            return self.of(row, "fit_attack")
+        return f"{self.of(row, 'fit_attack')} against {self.of(row, 'fit_model')}"
 
     def detector(self, row: Row) -> str:
-        return self.of(row, "detector") + f", fitted on {self.fit(row)}" * row.is_fitted_elsewhere
+        name = self.of(row, "detector")
+        return f"{name}, fitted on {self.fit(row)}" if row.is_fitted_elsewhere else name
 
 
 def protocol_titles(groups: Sequence[Row], without: Sequence[str] = ()) -> list[str]:
@@ -72,8 +78,10 @@ def protocol_titles(groups: Sequence[Row], without: Sequence[str] = ()) -> list[
             "model": settings["model"],
             "pixels": PIXELS[settings["pixels"]],
             "fpr": f"{(setting_number(settings['fpr']) or 0) * 100:g}% false positives",
-            "calibrate_on": "threshold from the training split" * (settings["calibrate_on"] == "train"),
-            "report_on": "validation images" * (settings["report_on"] == "validation"),
+            "calibrate_on": "threshold from the training split"
+            if settings["calibrate_on"] == "train"
+            else "",
+            "report_on": "validation images" if settings["report_on"] == "validation" else "",
         }
         return ", ".join(text for key, text in parts.items() if text and key not in without)
 

@@ -1,0 +1,81 @@
+"""How metrics and conditions are written, wherever they are shown."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from advsieve.evaluation.rates import Chance, Rate
+
+LABELS = {
+    "clean_accuracy": "clean accuracy",
+    "attack_success_rate": "attack success",
+    "detection_rate": "detection rate",
+    "false_positive_rate": "false-positive rate",
+    "auroc": "AUROC",
+    "evasion_rate": "evasion rate",
+    "balanced_accuracy": "balanced accuracy",
+    "noise_flag_rate": "flagged after random noise",
+    "jpeg_flag_rate": "flagged after JPEG",
+    "resize_flag_rate": "flagged after a resize",
+    "blur_flag_rate": "flagged after blurring",
+    "sharpen_flag_rate": "flagged after sharpening",
+    "gamma_flag_rate": "flagged after a gamma change",
+}
+UNMEASURABLE, NOT_RUN = "not measurable", "not run"
+MARKS: dict[Chance | None, str] = {Chance.AT: "* ", Chance.UNKNOWN: "? "}
+MEANINGS = {"* ": "* marks detection at chance.", "? ": "? marks too few images to tell it from chance."}
+
+
+def explain_marks(rows: Iterable[Iterable[str]]) -> list[str]:
+    """Return a sentence for each mark that a cell of `rows` carries."""
+    used = {cell[:2] for row in rows for cell in row}
+    return [meaning for mark, meaning in MEANINGS.items() if mark in used]
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(((u, s) for u, s in (("s", 1), ("ms", 1e-3)) if abs(seconds) >= s), ("µs", 1e-6))
+    return f"{seconds / size:.{0 if abs(seconds) >= 10 * size else 1}f} {unit}"
+
+
+def number(name: str, value: float | None) -> str:
+    """Return `value` in the unit of the metric `name`."""
+    if value is None:
+        return UNMEASURABLE
+    if "seconds" in name:
+        return duration(value)
+    if re.search("rate|accuracy", name):
+        return f"{value:.1%}"
+    if name.endswith("_l0"):
+        return f"{value:,.0f}"
+    return f"{value:.4f}" if "entropy" in name or name == "threshold" else f"{value:.3f}"
+
+
+def interval(name: str, low: float | None, high: float | None) -> str:
+    if low is None:
+        return ""
+    return (" to " if low < 0 else "-").join(number(name, bound).rstrip("%") for bound in (low, high))
+
+
+def written(name: str, estimate: Rate) -> str:
+    """Return a metric with the spread of its seeds, if there are several, and its interval."""
+    text = number(name, estimate.value)
+    if (spread := getattr(estimate, "spread", None)) is not None:
+        text += f" ± {number(name, spread).rstrip('%')}"
+    if bounds := interval(name, estimate.low, estimate.high):
+        text += f" ({bounds})"
+    return text
+
+
+def describe(conditions: Mapping[str, Any]) -> str:
+    """Return a job's detector, attack, data and model in a few words."""
+    attack = conditions["attack"]
+    if method := conditions.get("attack_method"):
+        attack += f" ({method})"
+    if eps := conditions["effective_eps"]:
+        attack += f" at {eps * 255:.3g}/255"
+    if conditions["source_model"] != conditions["model"]:
+        attack += f" from {conditions['source_model']}"
+    return (
+        f"{conditions['detector']} against {attack} on {conditions['dataset']}, {conditions['model']}, "
+        f"pixels={conditions['pixels']}"
+    )
