@@ -28,6 +28,7 @@ OVERRIDES = {
     "adaptive": {"steps": 30},
     "low_frequency": {"band": 0.75},
     "jpeg": {"quality": 100},
+    "patch": {"area": 0.3},
     "apgd": {"steps": 10},
     "square": {"options": {"n_queries": 300}},
     "onepixel": {"steps": 10, "options": {"popsize": 40, "pixels": 12}},

@@ -7,8 +7,11 @@ from advsieve.attacks.composite import Mix, SavedAsJPEG
 from advsieve.attacks.deepfool import DeepFool
 from advsieve.attacks.goal import Goal
 from advsieve.attacks.gradient_sign import BIM, FGSM, MIM, PGD
+from advsieve.attacks.jpeg_aware import JPEGAware
 from advsieve.attacks.library import TorchAttack
 from advsieve.attacks.low_frequency import LowFrequency
+from advsieve.attacks.patch import Patch
+from advsieve.attacks.preprocessed import BehindPreprocessing
 from advsieve.attacks.sparsefool import SparseFool
 from advsieve.attacks.universal import UAP
 
@@ -21,12 +24,15 @@ __all__ = [
     "Adaptive",
     "Attack",
     "AttackResult",
+    "BehindPreprocessing",
     "CarliniWagner",
     "DeepFool",
     "Goal",
     "Guard",
+    "JPEGAware",
     "LowFrequency",
     "Mix",
+    "Patch",
     "SavedAsJPEG",
     "SparseFool",
     "TargetableAttack",

@@ -1,5 +1,6 @@
 """From an image file to the 8-bit pixels that the target takes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,13 +27,17 @@ class Preprocessing:
         """Return the file as a uint8 tensor C x size x size."""
         return to_tensor(self.fit(decode(path, self.channels).image))
 
+    def geometry(self, sides: Sequence[int]) -> list[tuple[int, int]]:
+        """Return for both `sides` of an image the length after the resize, and where the crop starts."""
+        lengths = (self.resize if self.squash else self.resize * side // min(sides) for side in sides)
+        return [(length, round((length - self.size) / 2)) for length in lengths]
+
     def fit(self, image: Image.Image) -> Image.Image:
         # Resampling an image that already has the input size would erase the traces that detectors read.
         if image.size == (self.size, self.size):
             return image
-        shorter, method = min(image.size), Image.Resampling[self.interpolation.upper()]
-        width, height = (self.resize if self.squash else self.resize * side // shorter for side in image.size)
-        left, top = (round((side - self.size) / 2) for side in (width, height))
+        method = Image.Resampling[self.interpolation.upper()]
+        (width, left), (height, top) = self.geometry(image.size)
         right, bottom = left + self.size, top + self.size
         if max(width, height) <= LONGEST_ASPECT * self.resize:
             return image.resize((width, height), method).crop((left, top, right, bottom))

@@ -1,0 +1,2 @@
+_target_: advsieve.attacks.Patch
+defaults: [/signature/Patch@_here_, _self_]

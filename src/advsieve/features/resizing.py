@@ -1,0 +1,33 @@
+"""The resize and crop of `Preprocessing.fit`, with a gradient."""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from advsieve.data.images import Preprocessing
+
+
+@lru_cache(maxsize=16)
+def resampling_weights(side: int, resized: int, start: int, size: int, interpolation: str) -> np.ndarray:
+    """Return the `side` x `size` matrix that resizes and crops one axis: Pillow's resize of the identity."""
+    identity = Image.fromarray(np.eye(side, dtype=np.float32))
+    box = (start * side / resized, 0, (start + size) * side / resized, side)
+    return np.array(identity.resize((size, side), Image.Resampling[interpolation.upper()], box))
+
+
+def resize_and_crop(images: Tensor, preprocessing: Preprocessing) -> Tensor:
+    """Return what `preprocessing.fit` makes of float `images` of any size.
+
+    Pillow also rounds, and clips a cubic's overshoot between its two passes. This does neither.
+    """
+    sides, size = images.shape[-2:], preprocessing.size
+    if sides == (size, size):
+        return images
+    down, across = (
+        torch.from_numpy(resampling_weights(side, *axis, size, preprocessing.interpolation)).to(images)
+        for side, axis in zip(sides, preprocessing.geometry(sides), strict=True)
+    )
+    return (down.T @ images @ across).clamp(0, 1)
