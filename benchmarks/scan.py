@@ -14,9 +14,10 @@ from PIL import Image
 from torchvision import transforms
 
 from advsieve import load_detector
-from advsieve.bundle import Description, write_bundle
+from advsieve.bundle import CalibratedDetector, Description, Measurement
 from advsieve.cli import main
 from advsieve.data.images import Preprocessing, to_pillow
+from advsieve.data.kinds import PLAIN
 from advsieve.data.listing import image_files
 from advsieve.spec import ObjectSpec
 from benchmarks.commands import ADVSIEVE
@@ -28,7 +29,10 @@ REPEATS = 3
 def ebd_bundle(folder, preprocessing):
     """EBD scores fastest, so it leaves the scan's own overhead the least to hide behind."""
     detector = ObjectSpec("advsieve.detectors.EBD", {"bit_depth": 7})
-    write_bundle(folder, Description(detector, None, preprocessing, 1.0, 0.025, {}), None, None)
+    plain = Measurement.from_scores(PLAIN, np.ones(39), fpr=0.025)
+    CalibratedDetector(detector.build(), Description(detector, None, preprocessing, 0.025, [plain])).save(
+        folder
+    )
     return folder
 
 

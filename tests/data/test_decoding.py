@@ -16,8 +16,7 @@ GREY = COLOUR[..., 0]
 
 
 def read(path, channels=3):
-    # The resize to 20 must not happen, as the images have the input size.
-    return Preprocessing(channels, 16, 20).read(path).permute(1, 2, 0).squeeze(2).numpy()
+    return Preprocessing(channels, 16, 16).read(path).permute(1, 2, 0).squeeze(2).numpy()
 
 
 def in_palette(pixels):
@@ -71,7 +70,7 @@ def test_exif_rotation_is_applied_once(tmp_path, suffix):
 
 @pytest.mark.parametrize(
     ("name", "pixels", "words"),
-    [("floats.tif", GREY / np.float32(255), "32-bit"), ("cartoon.gif", GREY, "is not PNG, JPEG")],
+    [("floats.tif", GREY / np.float32(255), "32-bit"), ("drawing.eps", GREY, "not a raster image")],
 )
 def test_what_would_be_misread_is_refused(tmp_path, name, pixels, words):
     Image.fromarray(pixels).save(tmp_path / name)

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from advsieve.bundle import Description, write_bundle
+from advsieve.bundle import CalibratedDetector, Description, Measurement, read_description
 from advsieve.cli import main
 from advsieve.data.images import Preprocessing
+from advsieve.data.kinds import PLAIN
 from advsieve.detectors import Detector
 from advsieve.spec import ObjectSpec
 
@@ -22,27 +23,34 @@ class Brightness(Detector):
         return means.where(means < 255, np.nan)
 
 
-def rate(count, total, low, high):
-    return {"value": count / total, "low": low, "high": high, "count": count, "total": total}
+def measurement(kind=PLAIN, threshold=200, caught=93, pixels="uint8"):
+    """Of 100 clean images it flags 3, and of 100 attacks `caught`."""
+    calibration, clean = np.arange(-389, 10) + threshold, np.arange(-96, 4) + threshold
+    attacks = np.arange(caught - 99, caught + 1) + threshold
+    return Measurement.from_scores(kind, calibration, clean, attacks, fpr=0.025, pixels=pixels)
+
+
+@pytest.fixture
+def measured():
+    return measurement
 
 
 @pytest.fixture
 def export(tmp_path):
-    def write(*, above_chance=True, pixels="uint8", channels=3, detector=BRIGHTNESS):
+    def write(*kinds, detector=BRIGHTNESS, resize=16, doubts=()):
         conditions = {"detector": "brightness", "attack": "glare", "effective_eps": None, "dataset": "walls"}
-        conditions |= {"model": "net", "source_model": "net", "pixels": pixels, "attack_knew_detector": False}
-        rates = {"detection_rate": rate(93, 100, 0.86, 0.97), "false_positive_rate": rate(3, 100, 0.01, 0.08)}
+        conditions |= {
+            "model": "net",
+            "source_model": "net",
+            "pixels": "uint8",
+            "attack_knew_detector": False,
+        }
+        spec, preprocessing = ObjectSpec(detector, {}), Preprocessing(3, 16, resize)
+        kinds = list(kinds or [measurement()])
         description = Description(
-            ObjectSpec(detector, {}),
-            None,
-            Preprocessing(channels, 16, 16),
-            200.0,
-            0.025,
-            {"conditions": conditions, "rates": rates, "above_chance": above_chance},
-            clean_scores=list(range(104, 204)),
-            attack_scores=list(range(194, 294)),
+            spec, None, preprocessing, 0.025, kinds, {"conditions": conditions}, list(doubts)
         )
-        write_bundle(tmp_path / "bundle", description, None, None)
+        CalibratedDetector(spec.build(), description).save(tmp_path / "bundle")
 
     return write
 
@@ -55,7 +63,8 @@ def command(tmp_path, monkeypatch, capsys, export):
     export()
 
     def run(*arguments, name="scan", bundle="bundle"):
-        return main([name, bundle, *map(str, arguments), "--allow", BRIGHTNESS]), *capsys.readouterr()
+        allow = read_description(tmp_path / "bundle").detector.target
+        return main([name, bundle, *map(str, arguments), "--allow", allow]), *capsys.readouterr()
 
     return run
 

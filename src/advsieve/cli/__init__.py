@@ -7,11 +7,11 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
+from advsieve.cli import recalibrate, scan
 from advsieve.cli import report as report_command
 from advsieve.config import locations
 from advsieve.distributed.stopping import Stopped, stop_on_signals
 from advsieve.errors import exit_status, explain
-from advsieve.scan.arguments import add_recalibrate, add_scan
 from advsieve.workdir import DEFAULT_WORKDIR, Workdir
 
 RUN_HELP = """\
@@ -66,8 +66,10 @@ def parser() -> argparse.ArgumentParser:
     )
     commands = main.add_subparsers(dest="command", required=True)
     commands.add_parser("run", help="run a job or a sweep")
-    add_scan(commands.add_parser("scan", help="screen image files with an exported detector"))
-    add_recalibrate(commands.add_parser("recalibrate", help="set a bundle's threshold from clean files"))
+    scan.add_arguments(commands.add_parser("scan", help="screen image files with an exported detector"))
+    recalibrate.add_arguments(
+        commands.add_parser("recalibrate", help="set a bundle's thresholds from clean files")
+    )
     ui = commands.add_parser("ui", help="open MLflow's dashboard on the runs")
     ui.add_argument("--port", type=int, default=5000)
     cache = commands.add_parser("cache", help="show or clear what jobs have stored")
@@ -84,12 +86,6 @@ def parser() -> argparse.ArgumentParser:
     return main
 
 
-def screen(options: argparse.Namespace) -> int:
-    from advsieve.scan.commands import recalibrate_bundle, scan
-
-    return scan(options) if options.command == "scan" else recalibrate_bundle(options)
-
-
 def dispatch(arguments: Sequence[str]) -> int:
     if arguments[:1] == ["run"]:
         if {"-h", "--help"} & set(arguments):
@@ -100,7 +96,8 @@ def dispatch(arguments: Sequence[str]) -> int:
             run(arguments[1:])
         return 0
     if arguments[:1] in (["scan"], ["recalibrate"]):  # Here `workdir=x.png` is the name of a file.
-        return screen(parser().parse_args(arguments))
+        command = scan if arguments[0] == "scan" else recalibrate
+        return command.main(parser().parse_args(arguments))
     options = parser().parse_args(
         [f"--{each}" if each.startswith("workdir=") else each for each in arguments]
     )

@@ -1,5 +1,6 @@
 """Image files as people have them, decoded to upright 8-bit grey or RGB."""
 
+import io
 import os
 import stat
 import warnings
@@ -8,26 +9,51 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import IO, TypeVar
 
-import numpy as np
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
+from pillow_heif import register_heif_opener
 
+from advsieve.data.depth import is_deep, to_8_bits
+from advsieve.data.encodings import Encoding, encoding_of
 from advsieve.errors import InputError, first_line
 
-# Pillow knows dozens more, and hands some to outside programs. An upload should not choose among those.
-FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF")
-CONTAINERS = {"L": ("1", "LA", "P", "RGB", "RGBA"), "RGB": ("P", "RGBA")}
+register_heif_opener()
+
+# Every raster format that Pillow decodes itself. It hands EPS, WMF and the content of IPTC to other
+# programs, which an upload must not be able to start. Those without a signature come last.
+FORMATS = (
+    *("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF", "PPM", "JPEG2000", "QOI", "PSD", "ICO"),
+    *("ICNS", "CUR", "DDS", "BLP", "FTEX", "PCX", "DCX", "SGI", "SUN", "FITS", "FLI", "MSP", "PIXAR", "XBM"),
+    *("XPM", "XVTHUMB", "MCIDAS", "DIB", "GBR", "TGA", "PCD", "IM", "IMT", "SPIDER"),
+)
+CONTAINERS = {"L": ("1", "LA", "P", "RGB", "RGBA"), "RGB": ("RGBA",)}
+Turn = Image.Transpose
+TURNS = {
+    2: Turn.FLIP_LEFT_RIGHT,
+    3: Turn.ROTATE_180,
+    4: Turn.FLIP_TOP_BOTTOM,
+    5: Turn.TRANSPOSE,
+    6: Turn.ROTATE_270,
+    7: Turn.TRANSVERSE,
+    8: Turn.ROTATE_90,
+}
+"""What each EXIF orientation asks for."""
 MAX_PIXELS = 150_000_000
 MOST_THREADS = 8
 SMALL_FILE = 20_000
 
 Place = str | Path
+Encoded = Place | bytes | IO[bytes]
+"""A file's path, its content, or the file open for reading bytes."""
+Source = TypeVar("Source")
 Outcome = TypeVar("Outcome")
 
 
 class UnreadableImageError(InputError):
+    """The file at `path` gives no pixels, for the `reason` in a sentence."""
+
     def __init__(self, path: Place, reason: str) -> None:
         super().__init__(path, reason)  # With these arguments it survives the way back from another process.
         self.path, self.reason = path, reason
@@ -38,20 +64,30 @@ class UnreadableImageError(InputError):
 
 @dataclass(frozen=True)
 class Picture:
-    """A file's first frame at its own size, and how it was stored."""
+    """A file's first frame, upright and at its own size, and how it was stored."""
 
     image: Image.Image
     is_converted: bool
     """`image` is more than a copy of the stored values: its colours, depth or transparency differ."""
-    is_lossy: bool
+    encoding: Encoding
+    quality: int | None
     has_more_frames: bool
+    turn: Turn | None
+
+    def as_stored(self) -> Image.Image:
+        """Return `image` as a decoder that ignores the EXIF orientation gives it."""
+        if self.turn is None:
+            return self.image
+        back = {Turn.ROTATE_90: Turn.ROTATE_270, Turn.ROTATE_270: Turn.ROTATE_90}
+        return self.image.transpose(back.get(self.turn, self.turn))
 
 
 def reason_for(error: Exception) -> str:
+    """Return why a file could not be read, as a sentence."""
     if isinstance(error, Image.DecompressionBombError):
         return f"It has more than {MAX_PIXELS:,} pixels."
     if isinstance(error, UnidentifiedImageError):
-        return "It is damaged, or is not PNG, JPEG, WebP, BMP or TIFF."
+        return "It is damaged, or is not a raster image in a format that advsieve reads."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}."
     line = first_line(error)
@@ -59,60 +95,92 @@ def reason_for(error: Exception) -> str:
 
 
 @contextmanager
-def opened(path: Place) -> Iterator[tuple[Image.Image, BinaryIO]]:
-    """Read the header alone. Whatever fails, here or in the block, becomes an `UnreadableImageError`."""
+def blamed_on(source: object) -> Iterator[None]:
+    """Turn whatever fails in the block into an `UnreadableImageError`."""
     try:
-        if not stat.S_ISREG(os.stat(path).st_mode):  # noqa: PTH116
-            raise ValueError("It is not a regular file")  # Opening a pipe would wait for ever.
-        with open(path, "rb") as file, Image.open(file, formats=FORMATS) as image:  # noqa: PTH123
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield image, file
+        yield
     except Exception as error:  # Pillow's readers report damage with many unrelated types.
-        raise UnreadableImageError(path, reason_for(error)) from error
+        name = source if isinstance(source, Place) else "that was passed"
+        raise UnreadableImageError(name, reason_for(error)) from error
 
 
-def is_lossy(image: Image.Image, file: BinaryIO) -> bool:
-    if image.format != "WEBP":
-        return image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))
-    # Pillow does not tell the two kinds of WebP apart. The name of the chunk that holds the pixels does.
-    file.seek(12)
-    while (header := file.read(8)) and not header.startswith((b"VP8 ", b"VP8L")):
-        length = int.from_bytes(header[4:], "little")
-        file.seek(16 if header.startswith(b"ANMF") else length + length % 2, os.SEEK_CUR)
-    return not header.startswith(b"VP8L")
+def open_bytes(source: Encoded) -> IO[bytes]:
+    """Return `source` as a file of our own, which can be closed. A stream is read from where it stands."""
+    if not isinstance(source, Place):
+        return io.BytesIO(source if isinstance(source, bytes | bytearray | memoryview) else source.read())
+    if not stat.S_ISREG(os.stat(source).st_mode):  # noqa: PTH116
+        raise ValueError("It is not a regular file")  # Opening a pipe would wait for ever.
+    return open(source, "rb")  # noqa: PTH123
 
 
-def holds_only(image: Image.Image, mode: str, wanted: str) -> bool:
-    """Say whether a palette, say, or opaque RGBA, is just another container for `wanted` pixels."""
-    if mode not in CONTAINERS[wanted]:
+def check_pixels(image: Image.Image) -> None:
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+
+
+@contextmanager
+def opened(source: Encoded) -> Iterator[tuple[Image.Image, IO[bytes]]]:
+    """Read the header alone. Whatever fails, here or in the block, becomes an `UnreadableImageError`."""
+    with blamed_on(source), open_bytes(source) as file, Image.open(file, formats=FORMATS) as image:
+        check_pixels(image)
+        yield image, file
+
+
+def holds_only(image: Image.Image, wanted: str) -> bool:
+    """Say whether opaque RGBA, say, is just another container for `wanted` pixels."""
+    if image.mode != wanted and image.mode not in CONTAINERS[wanted]:
         return False
     if image.has_transparency_data and any(image.convert("RGBA").getchannel("A").histogram()[:255]):
         return False
-    return wanted == "RGB" or len({band.tobytes() for band in image.convert("RGB").split()}) == 1
+    return (
+        wanted in ("RGB", image.mode) or len({each.tobytes() for each in image.convert("RGB").split()}) == 1
+    )
 
 
-def decode(path: Place, channels: int) -> Picture:
-    """Alpha is dropped, not blended, as by the `convert("RGB")` that feeds most classifiers."""
-    with opened(path) as (image, file):
-        if image.mode in ("I", "F"):  # Pillow would clip them to 0 to 255, whatever their range.
-            raise ValueError("It has signed or 32-bit values, where 8 or 16 unsigned bits are needed")
-        mode, has_more_frames = image.mode, getattr(image, "is_animated", False)
-        ImageOps.exif_transpose(image, in_place=True)
-        lossy = is_lossy(image, file)
-        if mode.startswith("I;16"):  # Pillow clips grey ones, and keeps the high byte of coloured ones.
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        wanted = "L" if channels == 1 else "RGB"
-        converted = mode != wanted and not holds_only(image, mode, wanted)
-        return Picture(image.convert(wanted), converted, lossy, has_more_frames)
+def upright(
+    image: Image.Image, file: IO[bytes] | None, mode: str, bits: int
+) -> tuple[Image.Image, Turn | None]:
+    """Return 8-bit pixels in `mode`, and the turn that set them upright."""
+    deep = is_deep(image)  # Loading forgets this, and the orientation of a TIFF.
+    turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    pixels = (to_8_bits(image, file, bits) if deep else image).convert(mode)
+    if turn is not None and image.format != "TIFF":  # The decoders of TIFF have turned it already.
+        pixels = pixels.transpose(turn)
+    return pixels, turn
 
 
-def read_all(read: Callable[[Place], Outcome], paths: Sequence[Place]) -> list[Outcome]:
-    """Return `read` of each file. Small files take no threads, which would only queue for the interpreter."""
-    threads = 1
+def decode(source: Encoded, channels: int, bits: int = 16) -> Picture:
+    """Decode a file to 1 or 3 `channels`. `bits` says how many of a 16-bit value are in use.
+
+    Alpha is dropped, not blended, as by the `convert("RGB")` that feeds most classifiers.
+    """
+    with opened(source) as (image, file):
+        # Phones add a preview or a gain map to a JPEG, which no decoder shows in its place.
+        has_more_frames = getattr(image, "is_animated", False) and image.format != "MPO"
+        mode, deep = "L" if channels == 1 else "RGB", is_deep(image)
+        encoding, quality = encoding_of(image, file)
+        pixels, turn = upright(image, file, mode, bits)
+        return Picture(pixels, deep or not holds_only(image, mode), encoding, quality, has_more_frames, turn)
+
+
+def pixels_of(source: Encoded | Image.Image, channels: int, bits: int = 16) -> Image.Image:
+    """Return the pixels that `decode` gives, also for an image that Pillow has opened or made."""
+    if not isinstance(source, Image.Image):
+        return decode(source, channels, bits).image
+    with blamed_on(source):
+        check_pixels(source)
+        return upright(source, None, "L" if channels == 1 else "RGB", bits)[0]
+
+
+def is_large(source: object) -> bool:
     with suppress(OSError):
-        if any(Path(path).stat().st_size > SMALL_FILE for path in paths[::16]):
-            threads = min(MOST_THREADS, torch.get_num_threads())
+        return isinstance(source, Place) and Path(source).stat().st_size > SMALL_FILE
+    return False
+
+
+def read_all(read: Callable[[Source], Outcome], sources: Sequence[Source]) -> list[Outcome]:
+    """Return `read` of each file. Small files take no threads, which would only queue for the interpreter."""
+    threads = min(MOST_THREADS, torch.get_num_threads()) if any(map(is_large, sources[::16])) else 1
     # Pillow warns of odd metadata. The filter is global, so it is set here and not in each thread.
     with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(read, paths) if threads > 1 else map(read, paths))
+        return list(pool.map(read, sources) if threads > 1 else map(read, sources))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -115,7 +115,7 @@ class ExternalImages:
     def open(self, files: Sequence[Path], preprocessing: Preprocessing) -> Rows:
         """Return the images as the target takes them: uint8, or float in [0, 1]."""
         if not self.is_array:
-            return ImageFiles(files, preprocessing)
+            return ImageFiles(files, replace(preprocessing, keeps_input_size=True))
         images, channels, size = self.arrays()["x"], preprocessing.channels, preprocessing.size
         require(
             images.dtype == np.uint8 or images.dtype.kind == "f",

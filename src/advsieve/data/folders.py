@@ -37,8 +37,7 @@ class ImageFiles:
         return len(self.paths)
 
     def __getitem__(self, positions: Tensor, /) -> Tensor:
-        size = self.preprocessing.size
-        images = torch.empty(len(positions), self.preprocessing.channels, size, size, dtype=torch.uint8)
+        images = torch.empty(len(positions), *self.preprocessing.shape, dtype=torch.uint8)
         paths = [self.paths[position] for position in positions.tolist()]
         for row, image in enumerate(read_all(self.preprocessing.read, paths)):
             images[row] = image

@@ -8,45 +8,81 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from advsieve.data.decoding import Place, decode
+from advsieve.data.decoding import Encoded, pixels_of
 
 LONGEST_ASPECT = 32
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Resize the shorter side to `resize` (both sides, if `squash`), then crop the centre to `size`."""
+    """Resize the shorter side to `resize` (both sides, if `squash`), then crop the centre to `size`.
+
+    Args:
+        channels: 1 for grey, or 3 for RGB.
+        size: the height of the model's input.
+        resize: what `size` corresponds to before the crop, so at least `size`.
+        interpolation: the name of one of Pillow's filters.
+        squash: whether to give up the image's proportions.
+        width: that of the model's input, if it is not `size`.
+        keeps_input_size: whether an image that has the input size counts as resized and cropped already.
+        bits: how many bits of a 16-bit file's values are in use.
+    """
 
     channels: int
     size: int
     resize: int
     interpolation: str = "bilinear"
     squash: bool = False
+    width: int | None = None
+    keeps_input_size: bool = False
+    bits: int = 16
 
-    def read(self, path: Place) -> Tensor:
-        """Return the file as a uint8 tensor C x size x size."""
-        return to_tensor(self.fit(decode(path, self.channels).image))
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The channels, height and width of the model's input."""
+        return self.channels, self.size, self.width or self.size
+
+    @property
+    def input_size(self) -> tuple[int, int]:
+        """The width and height of the model's input, in Pillow's order."""
+        return self.width or self.size, self.size
+
+    def read(self, path: Encoded | Image.Image) -> Tensor:
+        """Return a uint8 tensor of `shape`, from a path, a file's bytes, an open file or a PIL image."""
+        return to_tensor(self.fit(pixels_of(path, self.channels, self.bits)))
+
+    def leaves_alone(self, size: tuple[int, int]) -> bool:
+        """Say whether the model takes an image of this width and height as it is."""
+        return size == self.input_size and (self.keeps_input_size or self.resize == self.size)
+
+    def resized(self, size: tuple[int, int]) -> tuple[int, int]:
+        """Return the width and height that an image of `size` has before the crop."""
+        (width, height), least_width = size, self.resize * self.input_size[0] // self.size
+        if self.squash:
+            return least_width, self.resize
+        if height * self.input_size[0] <= width * self.size:
+            return self.resize * width // height, self.resize
+        return least_width, least_width * height // width
 
     def geometry(self, sides: Sequence[int]) -> list[tuple[int, int]]:
-        """Return for both `sides` of an image the length after the resize, and where the crop starts."""
-        lengths = (self.resize if self.squash else self.resize * side // min(sides) for side in sides)
-        return [(length, round((length - self.size) / 2)) for length in lengths]
+        """Return for an image's height and width the length after the resize, and where the crop starts."""
+        lengths = zip(self.resized((sides[1], sides[0]))[::-1], self.shape[1:], strict=True)
+        return [(length, round((length - kept) / 2)) for length, kept in lengths]
 
     def fit(self, image: Image.Image) -> Image.Image:
-        # Resampling an image that already has the input size would erase the traces that detectors read.
-        if image.size == (self.size, self.size):
+        """Return `image` resized and cropped."""
+        if self.leaves_alone(image.size):
             return image
         method = Image.Resampling[self.interpolation.upper()]
-        (width, left), (height, top) = self.geometry(image.size)
-        right, bottom = left + self.size, top + self.size
+        (height, top), (width, left) = self.geometry((image.height, image.width))
+        right, bottom = left + self.input_size[0], top + self.size
         if max(width, height) <= LONGEST_ASPECT * self.resize:
             return image.resize((width, height), method).crop((left, top, right, bottom))
         # A thin strip would grow to gigabytes. Resampling only the crop can round differently, so it is
         # kept for those.
         across, down = image.width / width, image.height / height
-        return image.resize(
-            (self.size, self.size), method, (left * across, top * down, right * across, bottom * down)
-        )
+        box = left * across, top * down, right * across, bottom * down
+        return image.resize(self.input_size, method, box)
 
 
 def to_tensor(image: Image.Image) -> Tensor:

@@ -3,25 +3,33 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from advsieve.data.content import may_be_image
 from advsieve.data.decoding import reason_for
-from advsieve.data.listing import is_image_name, walk
-
-# Other hidden files are scanned: a leading dot must not get an upload past.
-LITTER = ("._", ".DS_Store", "__MACOSX")
+from advsieve.data.listing import walk
 
 
 @dataclass(frozen=True)
 class Unreadable:
+    """A file or folder that was not checked, and why."""
+
     path: str
     reason: str
 
 
 @dataclass
 class Files:
-    """A file that is named is tried whatever its extension. In a folder, others than images are `skipped`."""
+    """Every file that is named, and every one in a named folder that is or may be an image.
+
+    Args:
+        paths: files and folders.
+        output: a folder that the scan itself fills, and so does not read.
+        skipped: how many system and text files the last iteration passed over.
+    """
 
     paths: Sequence[str]
+    output: Path | None = None
     skipped: int = 0
 
     def __iter__(self) -> Iterator[str | Unreadable]:
@@ -33,9 +41,12 @@ class Files:
                 yield path
 
     def inside(self, folder: str) -> Iterator[str | Unreadable]:
+        """Hidden files count too: a leading dot must not get an upload past."""
         errors: list[OSError] = []
-        for path in walk(folder, errors.append, LITTER):
-            if is_image_name(path):
+        for path in walk(folder, errors.append, litter=()):
+            if self.output and self.output.samefile(Path(path).parent):
+                continue
+            if may_be_image(path):
                 yield path
             else:
                 self.skipped += 1

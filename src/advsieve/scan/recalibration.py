@@ -1,33 +1,71 @@
-"""A new threshold for a fitted detector, from the scores of the user's own clean files."""
+"""New thresholds for a fitted detector, kind by kind, from the scores of the user's own clean files."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from advsieve.bundle import Description, Recalibration
+from advsieve.bundle import Description, Measurement
+from advsieve.data.kinds import Kind
 from advsieve.errors import require
-from advsieve.evaluation.calibration import Scores, images_needed
-from advsieve.evaluation.rates import Threshold, is_above_chance
+from advsieve.evaluation.calibration import images_needed
+from advsieve.evaluation.rates import Threshold
 
 
-def recalibrate(description: Description, clean_scores: Scores, fpr: float) -> Description:
-    """Drop the measured rates, which belong to the old threshold, and count the job's scores again."""
+def grouped(description: Description, scores: Mapping[Kind, Sequence[float]]) -> dict[Kind, list[float]]:
+    """Pool by the kind that files are judged as. JPEGs that have none go with their lowest quality."""
+    known, groups = [each.kind for each in description.kinds], defaultdict(list)
+    for kind in sorted(scores, key=lambda kind: kind.quality or 0):
+        judged_as = kind.judged_as(known) or kind
+        known.append(judged_as)
+        groups[judged_as] += scores[kind]
+    return dict(groups)
+
+
+def counted_again(old: Measurement, calibration: Sequence[float], fpr: float, *, own: bool) -> Measurement:
+    """Set the threshold from `calibration`, which with `own` are the user's files, and count the job's."""
+    scores = calibration, old.clean_scores, old.attack_scores
+    new = Measurement.from_scores(old.kind, *scores, fpr=fpr, attack=old.attack, pixels=old.pixels)
+    return with_own_rate(new) if own else new
+
+
+def with_own_rate(measurement: Measurement) -> Measurement:
+    calibration = np.array(measurement.calibration_scores)
+    return replace(measurement, recalibration=Threshold(calibration, measurement.fpr).flagged(calibration))
+
+
+def recalibrate(
+    description: Description, scores: Mapping[Kind, Sequence[float]], fpr: float
+) -> tuple[Description, list[str]]:
+    """Return `description` with a new threshold for each kind that has enough `scores`, and what changed.
+
+    The other kinds are brought to `fpr` by their stored calibration scores, where those are enough.
+    """
+    groups, needed = grouped(description, scores), images_needed(fpr)
+    found = "; ".join(f"{len(values):,} {kind}" for kind, values in groups.items()) or "none"
     require(
-        len(clean_scores) >= images_needed(fpr),
-        f"A false-positive rate of {fpr} needs at least {images_needed(fpr)} clean files, and "
-        f"{len(clean_scores)} could be read. Give more, or raise --fpr.",
+        any(len(values) >= needed for values in groups.values()),
+        f"A false-positive rate of {fpr} needs at least {needed} clean files of one kind, and these could be "
+        f"read: {found}. Give more, or raise --fpr.",
     )
-    threshold = Threshold(clean_scores, fpr)
-    own, clean, attacks = (
-        threshold.flagged(np.asarray(scores, np.float64))
-        for scores in (clean_scores, description.clean_scores, description.attack_scores)
-    )
-    # Against the job's clean images too: a lower threshold alone would otherwise pass for detection.
-    above_chance = bool(is_above_chance(attacks, clean) and is_above_chance(attacks, own))
-    return replace(
-        description,
-        threshold=threshold.value,
-        fpr=fpr,
-        measured=description.measured | {"rates": {}, "above_chance": None},
-        recalibration=Recalibration(own, clean, attacks, above_chance),
-    )
+    kinds, changes = {each.kind: each for each in description.kinds}, []
+    for kind, each in kinds.items():
+        if each.fpr != fpr and len(each.calibration_scores) >= needed:
+            kinds[kind] = counted_again(each, each.calibration_scores, fpr, own=bool(each.recalibration))
+    for kind, values in groups.items():
+        if len(values) < needed:
+            changes.append(f"{kind}: {len(values):,} files were not used, as {needed:,} are needed.")
+            continue
+        old = description.measurement(kind)
+        before = (old or description).threshold
+        if old:
+            kinds[kind] = counted_again(old, values, fpr, own=True)
+        else:
+            kinds[kind] = with_own_rate(Measurement.from_scores(kind, values, fpr=fpr))
+        changes.append(
+            f"{kind}: threshold {kinds[kind].threshold:.5g}, from {len(values):,} clean files. The old one, "
+            f"{before:.5g}, flagged {np.mean(np.array(values) > before):.1%} of them."
+        )
+    measured = description.measured | {"rates": {}, "above_chance": None}
+    return replace(description, fpr=fpr, kinds=list(kinds.values()), measured=measured), changes

@@ -1,0 +1,184 @@
+"""A detector with its thresholds, and its way into and out of a bundle."""
+
+import shlex
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from advsieve import attacks, detectors, models
+from advsieve.bundle.description import Description
+from advsieve.bundle.destination import DETECTOR_WEIGHTS, PROBE, TARGET_WEIGHTS
+from advsieve.bundle.probe import Probe
+from advsieve.bundle.storage import read_description, staging, write_manifest, write_tensors
+from advsieve.detectors import Detector
+from advsieve.errors import InputError, first_line, require
+from advsieve.models.design import TargetDesign
+from advsieve.models.tuned import TunedModel
+from advsieve.models.variants import frozen_copy
+from advsieve.pixels import check_layout
+from advsieve.spec import ObjectSpec
+
+OWN_CLASSES = {
+    f"{package.__name__}.{name}" for package in (attacks, detectors, models) for name in package.__all__
+}
+
+
+@dataclass(frozen=True)
+class CalibratedDetector:
+    """A fitted detector that flags images.
+
+    Args:
+        detector: the fitted detector, with its target attached if it reads one.
+        description: its thresholds and preprocessing, and how to build it again.
+        probe: that of the bundle that it was loaded from.
+        stored_target: that bundle's weights for the target, if another module stands in for it.
+    """
+
+    detector: Detector
+    description: Description
+    probe: Probe | None = field(default=None, repr=False)
+    stored_target: Mapping[str, Tensor] | None = field(default=None, repr=False)
+
+    @property
+    def threshold(self) -> float:
+        """The score above which `flag` is true."""
+        return self.description.threshold
+
+    def score(self, images: Tensor) -> Tensor:
+        """Return one number for each of `images`, N x C x H x W. Higher is more suspicious."""
+        check_layout(images)
+        shape = self.description.preprocessing.shape
+        require(
+            images.shape[1:] == shape,
+            f"This detector was calibrated on images of the shape {shape}, not {tuple(images.shape[1:])}. "
+            "Read files with detector.description.preprocessing.read(path).",
+        )
+        return self.detector.score(images)
+
+    def flag(self, images: Tensor) -> Tensor:
+        """Return which of `images` score above the threshold."""
+        return self.score(images) > self.threshold
+
+    def save(self, folder: str | Path) -> None:
+        """Write a bundle to `folder`, which must be new, empty or an earlier bundle."""
+        detector, description = self.detector, self.description
+        target = detector.target if detector.needs.target else None
+        with staging(Path(folder).expanduser()) as staged:
+            probe = self.probe or Probe.record(detector, description.preprocessing.shape)
+            write_tensors(staged / PROBE, vars(probe))
+            if state := detector.state_dict():
+                write_tensors(staged / DETECTOR_WEIGHTS, state)
+            if target and description.target:
+                weights = self.stored_target or target.module.get_submodule("network").state_dict()
+                write_tensors(staged / TARGET_WEIGHTS, weights)
+            write_manifest(staged, description)
+            rebuilt = build(description.detector, stored(staged, DETECTOR_WEIGHTS), target, detector.device)
+            require(
+                probe.has_same_scores(rebuilt, description.plain),
+                f"Cannot export {description.detector.target}: built again from its settings and its "
+                "state_dict, it gives other scores. Keep all that it learns in parameters or buffers.",
+            )
+
+
+def stored(folder: Path, name: str) -> Path | None:
+    return folder / name if (folder / name).exists() else None
+
+
+def build(
+    spec: ObjectSpec, weights: Path | None, target: TunedModel | None, device: torch.device | str
+) -> Detector:
+    with torch.random.fork_rng([]):  # Initialising a network draws numbers.
+        detector: Detector = spec.build()
+        require(
+            target or not detector.needs.target,
+            "This detector reads the model, which its bundle does not hold. In Python, pass the model: "
+            "load_detector(folder, model=model). For `advsieve scan` or MLflow, export the detector with "
+            "`advsieve run model._target_=... model.checkpoint=... export=DIR`, which stores the model.",
+        )
+        if target and detector.needs.target:
+            detector.attach(target)
+    if weights:
+        detector.restore(load_file(weights))
+    return detector.to(device).eval()
+
+
+def assemble(
+    spec: ObjectSpec,
+    weights: Path | None,
+    target: TargetDesign | None,
+    target_weights: Path | None,
+    device: torch.device | str,
+) -> Detector:
+    """Build the detector `spec` on `device`, with its fitted `weights` and its `target` if it has them."""
+    with torch.random.fork_rng([]):
+        model = TunedModel(target.load(target_weights).to(device)) if target and target_weights else None
+    return build(spec, weights, model, device)
+
+
+def check_allowed(folder: Path, classes: Collection[str], allow: Collection[str]) -> None:
+    foreign = sorted(set(classes) - OWN_CLASSES - ({allow} if isinstance(allow, str) else set(allow)))
+    options = shlex.join(word for name in foreign for word in ("--allow", name))
+    require(
+        not foreign,
+        f"The bundle {folder} builds {foreign}, from outside advsieve. If you trust that code, pass "
+        f"{options}, or in Python allow={foreign}.",
+    )
+
+
+def load_detector(
+    folder: str | Path,
+    *,
+    allow: Collection[str] = (),
+    device: torch.device | str = "cpu",
+    model: nn.Module | None = None,
+) -> CalibratedDetector:
+    """Open a bundle, and confirm that it scores as it did when it was exported.
+
+    Args:
+        folder: the bundle.
+        allow: the full names of the classes from outside advsieve that it may import.
+        device: where to score.
+        model: the target, from images in [0, 1] to logits, in place of one that the bundle cannot build.
+            It must answer as the exported one did. It is copied, and ignored by a detector that reads none.
+    """
+    folder = Path(folder).expanduser()
+    description = read_description(folder)
+    spec, weights = description.detector, stored(folder, DETECTOR_WEIGHTS)
+    target_weights = stored(folder, TARGET_WEIGHTS)
+    probe = Probe(**load_file(folder / PROBE)) if stored(folder, PROBE) else None
+    check_allowed(folder, description.classes() if model is None else spec.classes(), allow)
+    changed = (
+        f"The bundle {folder} no longer scores as it did when it was exported, so its thresholds and rates "
+        f"do not hold. Has {' or '.join(description.classes())} changed, or a library under it? "
+        "Restore that version, or export the bundle again."
+    )
+    try:
+        if model is None:
+            detector = assemble(spec, weights, description.target, target_weights, device)
+        else:
+            require(isinstance(model, nn.Module), f"model must be a torch.nn.Module, not {type(model)}.")
+            detector = build(spec, weights, TunedModel(frozen_copy(model).to(device)), device)
+    except RuntimeError as error:  # The stored weights do not fit.
+        raise InputError(f"{changed} {first_line(error)}") from error
+    if model is not None and detector.needs.target:
+        check_stand_in(folder, detector, probe)
+    require(not probe or probe.has_same_scores(detector, description.plain), changed)
+    stored_target = load_file(target_weights) if target_weights and model is not None else None
+    return CalibratedDetector(detector, description, probe, stored_target)
+
+
+def check_stand_in(folder: Path, detector: Detector, probe: Probe | None) -> None:
+    if probe is None:
+        raise InputError(
+            f"The bundle {folder} is too old to check a model. Leave out model=, or export again."
+        )
+    detector.target.probe(probe.images)  # It names a model that cannot take such images.
+    require(
+        probe.has_same_logits(detector),
+        f"The model is not the one that the bundle {folder} was calibrated with: its logits differ. Pass "
+        "the same weights, in a module that takes images in [0, 1] and does its own normalisation.",
+    )
