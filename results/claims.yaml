@@ -143,60 +143,70 @@
   figure: threshold
   about: 0.4047
   within: 0.0005
+  exact: true
 - study: ebd_detection
   claim: "4.3.1: threshold on MNIST at 6 bits and 2.5% false positives"
   select: dataset=mnist calibrate_on=train fpr=0.025 bit_depth=6
   figure: threshold
   about: 0.2392
   within: 0.0005
+  exact: true
 - study: ebd_detection
   claim: "4.3.1: threshold on MNIST at 7 bits and 2.5% false positives"
   select: dataset=mnist calibrate_on=train fpr=0.025 bit_depth=7
   figure: threshold
   about: 0.1531
   within: 0.0005
+  exact: true
 - study: ebd_detection
   claim: "4.3.1: threshold on CIFAR-10 at 5 bits and 2.5% false positives"
   select: dataset=cifar10 calibrate_on=train fpr=0.025 bit_depth=5
   figure: threshold
   about: 2.9968
   within: 0.0005
+  exact: true
 - study: ebd_detection
   claim: "4.3.1: threshold on CIFAR-10 at 6 bits and 2.5% false positives"
   select: dataset=cifar10 calibrate_on=train fpr=0.025 bit_depth=6
   figure: threshold
   about: 1.9884
   within: 0.0005
+  exact: true
 - study: ebd_detection
   claim: "4.3.1: threshold on CIFAR-10 at 7 bits and 2.5% false positives"
   select: dataset=cifar10 calibrate_on=train fpr=0.025 bit_depth=7
   figure: threshold
   about: 0.9803
   within: 0.0005
+  exact: true
 - study: ebd_detection
   claim: "4.3.1: threshold on CIFAR-10 at 5 bits and 5% false positives"
   select: dataset=cifar10 calibrate_on=train fpr=0.05 bit_depth=5
   figure: threshold
   about: 2.9937
   within: 0.0005
+  exact: true
 - study: ebd_detection
   claim: "4.3.1: threshold on CIFAR-10 at 6 bits and 5% false positives"
   select: dataset=cifar10 calibrate_on=train fpr=0.05 bit_depth=6
   figure: threshold
   about: 1.9847
   within: 0.0005
+  exact: true
 - study: ebd_detection
   claim: "4.3.1: threshold on CIFAR-10 at 7 bits and 5% false positives"
   select: dataset=cifar10 calibrate_on=train fpr=0.05 bit_depth=7
   figure: threshold
   about: 0.9786
   within: 0.0005
+  exact: true
 - study: ebd_detection
   claim: "4.3.1: threshold on ImageNet at 7 bits and 2.5% false positives"
   select: dataset=imagenet model=resnet152v2 calibrate_on=train fpr=0.025 bit_depth=7
   figure: threshold
   about: 0.9992
   within: 0.0005
+  exact: true
   options: scale=paper
 - study: ebd_detection
   claim: "Section 1: EBD detects over 99% on CIFAR-10"
@@ -275,12 +285,12 @@
   at_least: 0.988
   why: *trapdoor
 - study: ebd_comparison
-  claim: "Section 4.4: EBD's time an image"
+  claim: "Section 4.4: EBD's time per image"
   select: pixels=float detector=ebd
   figure: scoring_seconds_an_image
   at_most: 0.0004
 - study: ebd_comparison
-  claim: "Section 4.4: the others take longer an image (theirs less EBD's)"
+  claim: "Section 4.4: the others take longer per image (theirs less EBD's)"
   select: pixels=float detector=feature_squeezing,trapdoor
   minus: detector=ebd
   figure: scoring_seconds_an_image

@@ -8,7 +8,15 @@ from sklearn import metrics
 from advsieve.errors import InputError
 from advsieve.evaluation.calibration import calibrate, images_needed
 from advsieve.evaluation.curves import auroc, roc, sweep
-from advsieve.evaluation.rates import UNMEASURABLE, Threshold, balanced_accuracy, is_above_chance, proportion
+from advsieve.evaluation.rates import (
+    UNMEASURABLE,
+    Chance,
+    Threshold,
+    against_chance,
+    balanced_accuracy,
+    is_above_chance,
+    proportion,
+)
 
 tied_scores = st.lists(st.integers(0, 12), min_size=2, max_size=40).map(
     lambda values: np.array(values, float)
@@ -42,17 +50,20 @@ def test_without_threshold_noise_intervals_are_those_of_clopper_and_pearson(coun
     ("calibration", "attacks", "shift"), [(100, 2000, 2), (2000, 100, 2), (400, 400, 4.5)]
 )
 def test_intervals_cover_the_true_rates_though_the_threshold_is_noisy(calibration, attacks, shift):
-    generator, covered = np.random.default_rng(0), []
+    generator, covered, rates = np.random.default_rng(0), [], []
     truth = stats.norm.sf(stats.norm.isf(0.025) - shift), stats.norm.cdf(shift / np.sqrt(2))
     for _ in range(400):
         adversarial = generator.normal(shift, size=attacks)
         rate = Threshold(generator.normal(size=calibration), 0.025).flagged(adversarial)
+        rates.append(rate)
         area = auroc(generator.normal(size=attacks), adversarial, np.ones(attacks, bool))
         covered.append(
             [each.low <= true <= each.high for each, true in zip((rate, area), truth, strict=True)]
         )
     assert (np.mean(covered, 0) >= 0.92).all()
-    assert rate.high - rate.low < 0.9
+    # No wider than it has to be: the middle 95% of the measured rates span what an ideal interval would.
+    ideal = np.ptp(np.quantile([rate.value for rate in rates], [0.025, 0.975]))
+    assert np.mean([rate.high - rate.low for rate in rates]) < 1.6 * ideal
 
 
 @given(clean=tied_scores, data=st.data())
@@ -75,9 +86,15 @@ def test_each_row_of_the_sweep_is_what_calibrating_to_its_rate_gives(calibration
         assert detected == (scores + 1 > calibrate(calibration, rate + 1e-9)).mean()
 
 
-def test_a_blind_detector_is_not_above_chance():
-    calibration, clean, attacks = np.random.default_rng(0).normal(size=(3, 1000))
-    threshold = Threshold(calibration, 0.025)
-    assert is_above_chance(threshold.flagged(attacks), threshold.flagged(clean)) is False
-    assert is_above_chance(threshold.flagged(attacks + 1), threshold.flagged(clean)) is True
+@pytest.mark.parametrize(
+    ("images", "shift", "verdict"),
+    [(1000, 0, Chance.AT), (1000, 1, Chance.ABOVE), (40, 0, Chance.UNKNOWN), (40, 9, Chance.ABOVE)],
+)
+def test_too_few_images_is_not_chance(images, shift, verdict):
+    calibration, clean, attacks = np.random.default_rng(1).normal(size=(3, images))
+    threshold = Threshold(calibration, 0.025, clean)
+    rates = threshold.flagged(attacks + shift), proportion(clean > threshold.value)
+    assert against_chance(*rates) is verdict
+    assert is_above_chance(*rates) is (verdict is Chance.ABOVE)
     assert threshold.flagged(np.empty(0)) == UNMEASURABLE
+    assert against_chance(UNMEASURABLE, rates[1]) is is_above_chance(UNMEASURABLE, rates[1]) is None

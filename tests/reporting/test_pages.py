@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from advsieve.reporting.report import pages
-from advsieve.reporting.report.claims import WITHIN, Claim, judge, read_claims
+from advsieve.reporting.report.claims import Claim, judge, read_claims
 from advsieve.reporting.report.leaderboard import TABLES
 from advsieve.results.boards import make_boards
 from advsieve.results.files import read_results, result_csv
@@ -38,11 +38,14 @@ def test_a_result_file_gives_the_same_tables_as_the_store(job, tmp_path):
 @pytest.mark.parametrize(
     ("claim", "ours", "verdict"),
     [
-        ({"at_least": 0.6}, "60.0% (55.0-65.0)", "reproduced"),
-        ({"at_least": 0.64}, "60.0% (55.0-65.0)", WITHIN),
+        ({"at_least": 0.55}, "60.0% (55.0-65.0)", "reproduced"),
+        ({"at_least": 0.58}, "60.0% (55.0-65.0)", "inconclusive"),
+        ({"at_most": 20, "figure": "fit_seconds"}, "12 s", "inconclusive: measured without an interval"),
+        ({"about": 0.98, "figure": "threshold", "exact": True}, "0.9800", "reproduced"),
+        ({"at_least": 0.64}, "60.0% (55.0-65.0)", "inconclusive"),
         ({"at_least": 0.66, "why": "no"}, "60.0% (55.0-65.0)", "not reproduced: no"),
         ({"at_most": 0.7}, "90.0% (85.0-95.0)", "not reproduced: the cause is not known"),
-        ({"about": 0.88, "within": 0.03, "select": "eps=0.03137255"}, "90.0% (85.0-95.0)", "reproduced"),
+        ({"about": 0.88, "within": 0.07, "select": "eps=0.03137255"}, "90.0% (85.0-95.0)", "reproduced"),
         ({"at_least": 0.1, "minus": "detector=sid"}, "20.0% (12.9-27.1)", "reproduced"),
         ({"at_least": 0, "minus": "attack=cw", "select": "attack=pgd"}, "30.0% (22.9-37.1)", "reproduced"),
         ({"at_most": 0.7, "select": "detector=ebd eps=0.1,null"}, "60.0% (55.0-65.0)", "reproduced"),

@@ -16,6 +16,7 @@ from typing import Any
 import hydra
 import yaml
 from hydra.core.config_store import ConfigStore
+from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
@@ -24,11 +25,11 @@ from submitit.core.utils import FailedJobError, UncompletedJobError
 
 from advsieve.config.locations import CONF, EXPERIMENTS
 from advsieve.config.overrides import ROLES, SAME, hydra_arguments, user_key
-from advsieve.config.sweeper import register_sweeper
 from advsieve.distributed.cluster import cluster
 from advsieve.distributed.stopping import Abort, until_command_ends
 from advsieve.errors import InputError, JobError, first_line
 from advsieve.workdir import absolute
+from hydra_plugins._advsieve import GridSweeper
 
 JOB_MODULES = ("advsieve.config.jobs", "advsieve.config.multirun", "mlflow.store.tracking.sqlalchemy_store")
 
@@ -78,7 +79,7 @@ def register_signatures() -> None:
 def register() -> None:
     register_signatures()
     OmegaConf.register_new_resolver("path", lambda path: str(absolute(path)), replace=True)
-    register_sweeper()
+    Plugins.instance().register(GridSweeper)
     for group in set(ROLES.values()):
         ConfigStore.instance().store(SAME, {}, group)
     for path in EXPERIMENTS.glob("*.yaml"):

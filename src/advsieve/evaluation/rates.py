@@ -133,13 +133,19 @@ class Chance(StrEnum):
 
 
 def against_chance(detection: Rate, false_positives: Rate) -> Chance | None:
-    """Say what the two intervals show, or None if either rate is not measurable."""
-    low, high = detection.low, detection.high
-    if low is None or high is None or false_positives.low is None or false_positives.high is None:
+    """Say what the two rates show, or None if either is not measurable.
+
+    One threshold that flags attacks more often than clean images is proof enough, so there its noise is
+    left out. To be at chance, a detector must gain little wherever the exact threshold may lie.
+    """
+    if detection.value is None or false_positives.value is None:
         return None
-    if low > false_positives.high:
+    fewest_caught = exact_bounds(detection.value * detection.total, detection.total)[0]
+    most_false = exact_bounds(false_positives.value * false_positives.total, false_positives.total)[1]
+    if fewest_caught > most_false:
         return Chance.ABOVE
-    return Chance.AT if high - false_positives.low <= NEGLIGIBLE_LEAD else Chance.UNKNOWN
+    largest_lead = (detection.high or 0) - (false_positives.low or 0)
+    return Chance.AT if largest_lead <= NEGLIGIBLE_LEAD else Chance.UNKNOWN
 
 
 def is_above_chance(detection: Rate, false_positives: Rate) -> bool | None:

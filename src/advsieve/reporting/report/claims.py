@@ -1,4 +1,4 @@
-"""The papers' claims, each set beside our figure with a verdict."""
+"""The papers' claims, each set beside our measurement with a verdict."""
 
 import math
 from collections.abc import Sequence
@@ -21,14 +21,19 @@ from advsieve.results.text import number, written
 CLAIMS = "claims.yaml"
 HEADER = ("Claim", "Paper", "Ours", "Images", "Measured on", "Verdict", "Command")
 REPRODUCED, NOT_REPRODUCED = "reproduced", "not reproduced"
-WITHIN = "inconclusive: our figure falls short, its interval does not"
+INCONCLUSIVE, NO_INTERVAL = "inconclusive", "inconclusive: measured without an interval"
+ROUNDING = 1e-9
 NOT_RUN = "not run at this scale"
+COMES_WITH = {
+    "attack": ("fit_attack", "effective_eps"),
+    "detector": (*FIT, "fit_attack_differs", "fitted_elsewhere"),
+}
 
 
 class Claim(BaseModel):
-    """It holds if `figure` lies in the range given for every row that `select` finds.
+    """It holds if the interval of the metric `figure` lies in the range for every row that `select` finds.
 
-    With `minus`, the figure is a difference: from the same row with those settings changed.
+    With `minus`, the metric is a difference: from the same row with those settings changed.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -42,8 +47,10 @@ class Claim(BaseModel):
     at_most: float | None = None
     about: float | None = None
     within: float = 0.0
+    exact: bool = False
+    """The metric is a function of the very images that the paper used, so it has no sampling error."""
     paper: str = ""
-    """The paper's own figure or words, where the range does not say them."""
+    """The paper's own number or words, where the range does not say them."""
     options: str = ""
     """What the command needs beyond the study's name."""
     why: str = ""
@@ -80,7 +87,7 @@ class ClaimsFile(BaseModel):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Measurement:
     row: Row
     estimate: Estimate
     value: float
@@ -90,10 +97,19 @@ class Evidence:
         low, high = self.estimate.low, self.estimate.high
         return self.value if low is None else low, self.value if high is None else high
 
-    def shortfall(self, claim: Claim) -> tuple[float, float]:
-        """Return how far outside the claim's range the interval lies, if at all, and how far the value."""
+    def verdict(self, claim: Claim) -> str:
+        """The whole interval must lie inside the claim's range to reproduce it, or outside to refute it."""
         (lowest, highest), (low, high) = claim.range, self.bounds
-        return max(0, lowest - high, low - highest), max(lowest - self.value, self.value - highest)
+        if self.estimate.low is None and not claim.exact:
+            return NO_INTERVAL
+        if max(lowest - high, low - highest) > ROUNDING:
+            return NOT_REPRODUCED
+        return INCONCLUSIVE if max(lowest - low, high - highest) > ROUNDING else REPRODUCED
+
+    def shortfall(self, claim: Claim) -> tuple[int, float]:
+        """Return what orders measurements from the most favourable to the least: verdict, then value."""
+        (lowest, highest), order = claim.range, (REPRODUCED, NO_INTERVAL, INCONCLUSIVE, NOT_REPRODUCED)
+        return order.index(self.verdict(claim)), max(lowest - self.value, self.value - highest)
 
 
 def read_claims(folder: Path) -> list[Claim]:
@@ -105,13 +121,13 @@ def read_claims(folder: Path) -> list[Claim]:
     return list(validate(ClaimsFile, {"claims": listed}, str(path)).claims)
 
 
-def measured(row: Row, name: str) -> Evidence | None:
+def measured(row: Row, name: str) -> Measurement | None:
     value = row[name].value
-    return None if value is None else Evidence(row, row[name], value)
+    return None if value is None else Measurement(row, row[name], value)
 
 
-def subtract(one: Evidence, other: Evidence) -> Evidence:
-    """The interval is Newcombe's, from the two intervals. It takes the two figures as independent."""
+def subtract(one: Measurement, other: Measurement) -> Measurement:
+    """The interval is Newcombe's, from the two intervals. It takes the two metrics as independent."""
     value, (low, high), (other_low, other_high) = one.value - other.value, one.bounds, other.bounds
     bounds = (
         value - math.hypot(one.value - low, other_high - other.value),
@@ -119,35 +135,33 @@ def subtract(one: Evidence, other: Evidence) -> Evidence:
     )
     low_bound, high_bound = bounds if one.estimate.low is not None else (None, None)
     total = min(one.estimate.total, other.estimate.total)
-    return Evidence(one.row, Estimate(value, low_bound, high_bound, None, total), value)
+    return Measurement(one.row, Estimate(value, low_bound, high_bound, None, total), value)
 
 
-def gather(claim: Claim, rows: Sequence[Row]) -> list[Evidence]:
+def gather(claim: Claim, rows: Sequence[Row]) -> list[Measurement]:
     selection, changes = read_selection(claim.select.split()), read_selection(claim.minus.split())
-    evidence = [each for row in rows if (each := measured(row, claim.figure))]
-    found = [each for each in evidence if matches(each.row.settings, selection)]
+    measurements = [each for row in rows if (each := measured(row, claim.figure))]
+    found = [each for each in measurements if matches(each.row.settings, selection)]
     if not changes:
         return found
 
-    def are_twins(one: Row, other: Row) -> bool:
+    def are_counterparts(one: Row, other: Row) -> bool:
         """They agree in all but the changes, and the settings that come with a changed choice."""
-        free = [*changes, *["fit_attack", "effective_eps"] * ("attack" in changes)]
-        free += [*FIT, "fit_attack_differs", "fitted_elsewhere"] * ("detector" in changes)
+        free = [*changes, *(key for choice in changes for key in COMES_WITH.get(choice, ()))]
         budgets = {row.settings.get("attack.eps") for row in (one, other)} - {None}
         return one.identity(without=free) == other.identity(without=free) and len(budgets) < 2
 
-    rivals = [each for each in evidence if matches(each.row.settings, changes)]
-    return [subtract(one, other) for one in found for other in rivals if are_twins(one.row, other.row)]
+    rivals = [each for each in measurements if matches(each.row.settings, changes)]
+    return [subtract(one, other) for one in found for other in rivals if are_counterparts(one.row, other.row)]
 
 
 def judge(claim: Claim, rows: Sequence[Row]) -> list[str]:
-    """Return our figure, its sample size, what it was measured on, and the verdict."""
+    """Return our measurement, its sample size, what it was measured on, and the verdict."""
     found = gather(claim, rows)
     if not found:
         return ["", "", "", NOT_RUN]
     worst = max(found, key=lambda each: each.shortfall(claim))
-    beyond_interval, beyond_value = worst.shortfall(claim)
-    verdict = NOT_REPRODUCED if beyond_interval > 1e-9 else WITHIN if beyond_value > 1e-9 else REPRODUCED
+    verdict = worst.verdict(claim)
     if verdict == NOT_REPRODUCED:
         verdict += f": {claim.why or 'the cause is not known'}"
     names, settings = Names([each.row for each in found]), worst.row.settings
@@ -156,11 +170,12 @@ def judge(claim: Claim, rows: Sequence[Row]) -> list[str]:
         subject.append(names.attack(worst.row))
     if claim.figure not in OF_AN_ATTACK and len({names.detector(each.row) for each in found}) > 1:
         subject.append(names.detector(worst.row))
-    several = len({each.value for each in found}) > 1
     size = worst.estimate.total or int(
         settings[f"samples.{'calibration' if claim.figure == 'threshold' else 'evaluation'}"]
     )
-    where = ", ".join(subject) + f" (the least favourable of {len(found)})" * several
+    where = ", ".join(subject)
+    if len({each.value for each in found}) > 1:
+        where += f" (the least favourable of {len(found)})"
     return [written(claim.figure, worst.estimate), f"{size:,}", where, verdict]
 
 

@@ -1,6 +1,9 @@
-"""Handing a sweep's jobs to Hydra's launcher. Hydra's own sweeper knows only one product of values."""
+"""Handing a sweep's jobs to Hydra's launcher. Hydra's own sweeper knows only one product of values.
 
-import sys
+Hydra builds plugins only from this namespace. Its scan skips names that start with an underscore, so other
+Hydra programs never import this module: `advsieve run` registers the sweeper itself.
+"""
+
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +14,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from advsieve.sweeps.state import SweepState
 
-PLUGIN = "hydra_plugins.advsieve"
-
 
 class GridSweeper(Sweeper):
-    """Launches the jobs that `sweep.start` listed and checked."""
-
-    __module__ = PLUGIN
+    """Launches the jobs that `multirun.start` listed and checked."""
 
     def __init__(self, max_batch_size: int | None, **study: Any) -> None:
         self.max_batch_size = max_batch_size
@@ -36,9 +35,3 @@ class GridSweeper(Sweeper):
         for first in range(0, len(jobs), batch):
             for result in self.launcher.launch(jobs[first : first + batch], initial_job_idx=first):
                 _ = result.return_value  # This raises what the job raised.
-
-
-def register_sweeper() -> None:
-    """Hydra builds plugins only from `hydra_plugins`. Installed there, this would load in every Hydra app."""
-    sys.modules[PLUGIN] = sys.modules[__name__]
-    Plugins.instance().register(GridSweeper)
