@@ -23,9 +23,10 @@ def photo(draw, channels, height, width):
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic", "lanczos"])
 def test_resize_and_crop_is_pillows_but_for_rounding(interpolation, squash):
     draw = np.random.default_rng(0)
-    for height, width in [*draw.integers(5, 200, (20, 2)).tolist(), (24, 24), (24, 90), (3, 400)]:
+    for height, width in [*draw.integers(5, 200, (20, 2)).tolist(), *[(24, 24)] * 6, (24, 90), (3, 400)]:
         channels = int(draw.choice([1, 3]))
-        preprocessing = Preprocessing(channels, 24, int(draw.integers(24, 33)), interpolation, squash)
+        resize, input_width = int(draw.integers(24, 33)), int(draw.choice([16, 24, 40]))
+        preprocessing = Preprocessing(channels, 24, resize, interpolation, squash, input_width)
         image = torch.from_numpy(draw.integers(48, 208, (channels, height, width), dtype=np.uint8))
         expected = to_tensor(preprocessing.fit(to_pillow(image)))
         # Pillow rounds after each of its two passes. These levels leave it nothing to clip.

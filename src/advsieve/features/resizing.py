@@ -23,11 +23,13 @@ def resize_and_crop(images: Tensor, preprocessing: Preprocessing) -> Tensor:
 
     Pillow also rounds, and clips a cubic's overshoot between its two passes. This does neither.
     """
-    sides, size = images.shape[-2:], preprocessing.size
-    if sides == (size, size):
+    sides = images.shape[-2:]
+    if preprocessing.leaves_alone((sides[1], sides[0])):
         return images
     down, across = (
         torch.from_numpy(resampling_weights(side, *axis, size, preprocessing.interpolation)).to(images)
-        for side, axis in zip(sides, preprocessing.geometry(sides), strict=True)
+        for side, axis, size in zip(
+            sides, preprocessing.geometry(sides), preprocessing.shape[1:], strict=True
+        )
     )
     return (down.T @ images @ across).clamp(0, 1)
