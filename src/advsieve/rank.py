@@ -1,5 +1,7 @@
 """One of the processes that share a piece of work."""
 
+import logging
+import sys
 import threading
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,8 +9,20 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
+SECONDS_BETWEEN_LINES = 20
+
+logger = logging.getLogger(__name__)
 # Its default lock is a semaphore, which a killed worker leaks with a warning.
 tqdm.set_lock(threading.RLock())
+
+
+class LoggedProgress(tqdm):  # type: ignore[misc]
+    """A line now and then, where a bar cannot be drawn."""
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        if msg is None:
+            logger.info("%s", self)
+        return False
 
 
 @dataclass(frozen=True)
@@ -24,6 +38,17 @@ class Rank:
             torch.distributed.all_reduce(torch.zeros(1))
 
     def progress(self, title: str, total: int, unit: str, done: int = 0) -> Any:
-        """Return a bar that the first rank shows on a terminal, once the work proves long."""
-        hidden = None if self.shows_progress and self.index == 0 else True
-        return tqdm(desc=title, total=total, initial=done, unit=unit, disable=hidden, delay=0.5, leave=False)
+        """Return what the first rank shows once the work proves long: a bar, or else lines in the log."""
+        is_quiet = self.index > 0 or logging.getLogger("advsieve").level > logging.INFO
+        usual = {
+            "desc": title,
+            "total": total,
+            "initial": done,
+            "unit": unit,
+            "leave": False,
+            "disable": is_quiet,
+        }
+        if self.shows_progress and (sys.stderr.isatty() or "ipykernel" in sys.modules):
+            return tqdm(**usual, delay=0.5)
+        pause = SECONDS_BETWEEN_LINES
+        return LoggedProgress(**usual, ncols=0, miniters=1, delay=pause, mininterval=pause, maxinterval=pause)

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from advsieve.arguments import checked_arguments, parameters_of, schema_of, validate
@@ -36,6 +36,24 @@ class ObjectSpec:
     def classes(self) -> list[str]:
         """Return every `_target_` that building may import, those among the settings included."""
         return [self.target, *nested_targets(self.settings)]
+
+    def factories(self) -> list[Callable[..., Any]]:
+        return list(map(resolve, self.classes()))
+
+
+@dataclass(frozen=True)
+class GivenObject(ObjectSpec):
+    """An object from a Python caller. `make` gives a new copy, and `digest` stands for all of it."""
+
+    kind: type = field(compare=False)
+    make: Callable[[], Any] = field(compare=False)
+    digest: str
+
+    def build(self) -> Any:
+        return self.make()
+
+    def factories(self) -> list[Callable[..., Any]]:
+        return [self.kind]
 
 
 def nested_targets(value: Any) -> list[str]:

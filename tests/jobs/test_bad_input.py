@@ -50,7 +50,6 @@ MISTAKES = {
     "model.checkpoint=~nobody-at-all/x": "there is no file",
     "fit_attack.eps=0.1": "fit_attack=NAME",
     "fit_attack=deepfool fit_attack.steps=-4": "fit_attack: steps",
-    "detector.bit_depth=3": "not as detector.bit_depth",
     "detector=lhe_resnet detector.backbone=vgg11": "cannot take 28-pixel images",
     "dataset=imagenet model=resnet50 model.architecture=resnet18": "fix the network",
     "seed=1 -m bit_depth=4,5 fpr=2": "fpr must lie",

@@ -78,6 +78,10 @@ class Adaptive(Attack):
     def against(self, guard: Guard) -> Self:
         return self.holding("guard", guard)
 
+    def settings_against(self, detector: Scorer, images: Tensor) -> dict[str, object]:
+        follows_gradient = self.method not in ("queries", "random")
+        return {"method": "queries"} if follows_gradient and not gives_gradient(detector, images) else {}
+
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
         if self.guard is None:
             raise InputError(

@@ -84,6 +84,10 @@ class Attack(Configurable, ABC):
         """Return this attack, knowing the detector. Called if `needs_detector`."""
         return self
 
+    def settings_against(self, detector: Scorer, images: Tensor) -> dict[str, object]:
+        """Return the settings that `detector` forces on it, so that a result names what really ran."""
+        return {}
+
     def holding(self, name: str, value: object) -> Self:
         """Return a copy with the field `name` set: one that is no setting, so `replace` cannot reach it."""
         changed = copy.copy(self)

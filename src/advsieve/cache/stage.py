@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 from advsieve.cache.code import code_digest
 from advsieve.cache.entries import FORMAT, Draft, checksum, known_checksum, signature
 from advsieve.rank import Rank
-from advsieve.spec import ObjectSpec, resolve
+from advsieve.spec import GivenObject, ObjectSpec
 from advsieve.workdir import absolute
 
 UNKEYED = {"keyed": False}
@@ -18,13 +18,17 @@ UNKEYED = {"keyed": False}
 Placement = Literal["coordinator", "ranks", "training"]
 
 
+def code_of(spec: ObjectSpec) -> str:
+    return checksum("".join(map(code_digest, spec.factories())).encode())
+
+
 def spec_identity(spec: ObjectSpec) -> dict[str, Any]:
     """A file that a user's settings name counts by its content, as their code may read it."""
     named = () if spec.target.startswith("advsieve.") else spec.settings.values()
     paths = [absolute(value) for value in named if isinstance(value, str) and os.path.isfile(absolute(value))]  # noqa: PTH113
     return {
         "settings": spec.settings,
-        "code": [code_digest(resolve(target)) for target in spec.classes()],
+        "code": spec.digest if isinstance(spec, GivenObject) else code_of(spec),
         "files": [known_checksum(path, signature(path)) for path in paths],
     }
 

@@ -1,6 +1,6 @@
 """Computing each stage once, however many jobs want it."""
 
-import sys
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -10,6 +10,8 @@ from advsieve.cache.entries import ENTRY_SUFFIX, Draft, Entry, own_files
 from advsieve.cache.stage import Stage, key_of
 from advsieve.errors import InputError
 from advsieve.workdir import Workdir
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -24,14 +26,18 @@ class Cache:
         key = key_of(stage)
         draft = Draft(self.workdir.cache / stage.kind / f"{key}{ENTRY_SUFFIX}")
         if entry := draft.finished():
+            logger.debug("Found %s in %s.", type(stage).__name__, draft.folder)
             return entry
         if self.announces_waits and self.workdir.is_locked(key):
-            print(f"Waiting for another job that is computing the same {stage.kind}.", file=sys.stderr)
+            logger.info("Waiting for another job that is computing the same %s.", stage.kind)
         with self.workdir.lock(key):
             return draft.finished() or self.compute(stage, draft)
 
     def compute(self, stage: Stage, draft: Draft) -> Entry:
         resumed = draft.reopen()
+        logger.debug(
+            "%s %s in %s.", "Resuming" if resumed else "Computing", type(stage).__name__, draft.folder
+        )
         start = time.perf_counter()
         try:
             self.execute(stage, draft)

@@ -24,7 +24,7 @@ from omegaconf.errors import OmegaConfBaseException
 from submitit.core.utils import FailedJobError, UncompletedJobError
 
 from advsieve.config.locations import CONF, EXPERIMENTS
-from advsieve.config.overrides import ROLES, SAME, hydra_arguments, user_key
+from advsieve.config.overrides import ROLES, SAME, TEXT_KEY, hydra_arguments, user_key
 from advsieve.distributed.cluster import cluster
 from advsieve.distributed.stopping import Abort, until_command_ends
 from advsieve.errors import InputError, JobError, first_line
@@ -102,12 +102,25 @@ def describe_mistake(error: Exception) -> str:
             "`advsieve run --help` lists the main ones, and `--cfg job` all of them."
         )
     if ambiguous := re.match(r"Ambiguous value for argument '(.*)'", text):
-        return f"`{ambiguous[1]}` gives several values. Add -m to run a job for each."
+        key, _, value = ambiguous[1].partition("=")
+        several = f"`{ambiguous[1]}` gives several values. Add -m to run a job for each."
+        if TEXT_KEY.fullmatch(key):
+            return (
+                f"There is no file or folder {value}; a new one is \"{key}='{value}'\". As typed, {several}"
+            )
+        return several
+    if isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark):
+        return (
+            f"{mark.name}, line {mark.line + 1}, column {mark.column + 1}: {error.problem}. Correct the YAML."
+        )
+    if isinstance(error, yaml.reader.ReaderError):
+        return f"{error.name}, character {error.position + 1}: {error.reason}. Correct the YAML."
     return " ".join(first_line(each) for each in (error, error.__cause__) if each)
 
 
 def run_hydra() -> None:
     try:
+        register()
         hydra.main(str(CONF), "config", version_base="1.3")(job)()
     except (HydraException, MissingConfigException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise InputError(describe_mistake(error)) from error
@@ -119,7 +132,6 @@ def run_hydra() -> None:
 
 
 def run(arguments: Sequence[str]) -> None:
-    register()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, where it would print a traceback and exit.
     sys.argv = ["advsieve run", *hydra_arguments(arguments)]
     try:

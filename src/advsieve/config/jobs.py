@@ -12,7 +12,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from advsieve.cache.store import Cache
-from advsieve.config.overrides import user_key
+from advsieve.config.overrides import ROLES, user_key
+from advsieve.config.presets import as_chosen
 from advsieve.distributed.cluster import cluster
 from advsieve.distributed.executor import open_executor
 from advsieve.distributed.machine import CoreShare, rank_count, training_precision
@@ -23,6 +24,7 @@ from advsieve.engine.plan import Plan, make_plan
 from advsieve.engine.result import conditions, make_result
 from advsieve.errors import InputError, NotRunError, explain, first_line
 from advsieve.job_files import job_files
+from advsieve.logs import show_logs
 from advsieve.reporting.terminal import dashboard_hint, print_result, say, warn
 from advsieve.results import Result
 from advsieve.results.record import RESULT
@@ -40,7 +42,13 @@ def plan_job(composed: DictConfig, choices: dict[str, str], number_in_sweep: int
         raise InputError(f"{error.full_key}: {first_line(error)} Give it a value.") from error
     if number_in_sweep is not None and config.get("export"):
         config["export"] = Path(str(config["export"]), str(number_in_sweep))
-    return make_plan(config, choices)
+    names = {}
+    for section in ("model", "attack", "detector", *ROLES):
+        if isinstance(node := config.get(section), dict) and node:
+            names[section], config[section] = as_chosen(
+                ROLES.get(section, section), choices.get(section), node
+            )
+    return make_plan(config, names)
 
 
 @dataclass(frozen=True)
@@ -96,8 +104,6 @@ def run_alone(launch: Launch) -> None:
     with Store(launch.workdir).run(plan.settings.study, describe(conditions(plan))) as run:
         result = launch.measure(plan, run)
     print_result(result)
-    if plan.model.settings.checkpoint and (result.rates["clean_accuracy"].low or 0) <= 1 / plan.classes:
-        warn("The model does no better than guessing. Check the class order, model.mean and model.std.")
     if plan.settings.export:
         say(f"Bundle: {plan.settings.export}, and in MLflow {result.job['mlflow_model']}")
     say(f"Result: {launch.folder / RESULT}\n{dashboard_hint(launch.workdir)}")
@@ -121,9 +127,14 @@ def run_in_sweep(launch: Launch, sweep: SweepState) -> None:
             )
 
 
+def chosen_configs(hydra: Any) -> dict[str, str]:
+    return {user_key(group): choice for group, choice in hydra.runtime.choices.items() if choice}
+
+
 def run_job(config: DictConfig) -> None:
+    show_logs()
     hydra = HydraConfig.get()
-    choices = {user_key(group): choice for group, choice in hydra.runtime.choices.items() if choice}
+    choices = chosen_configs(hydra)
     folder = Path(hydra.runtime.output_dir)
     with chdir(hydra.runtime.cwd), cluster() as coordinates:
         if not coordinates:

@@ -1,5 +1,6 @@
 """Hydra's overrides as users type them."""
 
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,12 +11,13 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from advsieve.errors import require
+from advsieve.workdir import absolute
 
 ROLES = {"fit_attack": "attack", "fit_model": "model", "source_model": "model"}
 SAME = "same"
 """The empty choice that leaves a role to the job's own attack or model. Hydra cannot sweep over null."""
 TEXT_KEY = re.compile(
-    r"\+*(workdir|data_root|export|study|dataset\.path|\w*attack\.path|\w*model\.checkpoint)"
+    r"\+*(workdir|data_root|export|study|dataset\.(path|classes)|\w*attack\.path|(\w*model|detector)\.checkpoint)"
 )
 LOCAL_FILE = re.compile(r"(paths|checkpoints)\.[^=]*")
 INNER_KEY = re.compile(r"(\w*attack|detector|\w*model)\.[\w.]+")
@@ -25,14 +27,31 @@ def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
+def needs_quotes(key: str, value: str) -> bool:
+    """Say whether `value` is a path that Hydra would refuse, or read as something else."""
+    is_text, exists = TEXT_KEY.fullmatch(key), os.path.lexists(absolute(value))
+    if key == "dataset.classes" and not exists and re.fullmatch(r"\[.*\]|\d+", value):
+        return False
+    if (
+        exists
+        and (is_text or "." in key)
+        and re.search(r"[,/.]", value)
+        and not re.fullmatch(r"[\d./]+", value)
+    ):
+        return True  # Whatever its commas, one file is not a list of values.
+    return bool(is_text) and not is_read_as_typed(f"{key}={value}")
+
+
 def hydra_form(argument: str) -> str:
     """Return `argument` as Hydra needs it: a role as a config group's package, and a path as text."""
     key, equals, value = argument.partition("=")
     if equals and key in ROLES:
         return f"{ROLES[key]}@{key}={','.join(SAME if each == 'null' else each for each in value.split(','))}"
     require(key != "workdir" or value not in ("", "null"), "workdir needs the name of a folder.")
-    if value and TEXT_KEY.fullmatch(key) and not is_read_as_typed(argument):
+    if value and needs_quotes(key, value):
         return f"{key}={quoted(value)}"
+    if key == "dataset.classes" and re.fullmatch(r"\[[^'\"]*\]", value):
+        return f"{key}=[{','.join(quoted(name.strip()) for name in value[1:-1].split(','))}]"
     if equals and LOCAL_FILE.fullmatch(key):
         require(
             key.count(".") == (1 if key.startswith("paths") else 2) and value,

@@ -1,24 +1,27 @@
 """Checking a sweep's settings before its first job, so that a mistake does not show only hours later."""
 
+import logging
 from collections.abc import Sequence
 
 from hydra.core.config_loader import ConfigLoader
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from advsieve.config.jobs import plan_job
+from advsieve.config.jobs import chosen_configs, plan_job
 from advsieve.config.studies import SweepJob
 from advsieve.errors import InputError
-from advsieve.reporting.terminal import warn
+
+logger = logging.getLogger(__name__)
 
 
 def fault_of(config: DictConfig, job: SweepJob, number: int, loader: ConfigLoader) -> str | None:
     composed = loader.load_sweep_config(config, job.overrides)
+    choices = chosen_configs(composed.hydra)
     with open_dict(composed):
         del composed["hydra"]
     if "${hydra:" in str(OmegaConf.to_container(composed)):  # Such values exist only once the job runs.
         return None
     try:
-        plan_job(composed, {}, number)
+        plan_job(composed, choices, number)
     except InputError as error:
         return str(error)
     except Exception:  # A fault in the user's own code is that job's to report, with its traceback.
@@ -44,4 +47,4 @@ def check_jobs(config: DictConfig, jobs: Sequence[SweepJob], loader: ConfigLoade
     if not any_sound:
         raise InputError("\n".join(faults))
     for fault in faults:
-        warn(f"Some jobs will fail: {fault}")
+        logger.warning("Some jobs will fail: %s", fault)

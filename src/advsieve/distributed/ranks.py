@@ -17,6 +17,7 @@ from advsieve.cache.entries import Draft
 from advsieve.cache.stage import Stage
 from advsieve.distributed.stopping import exit_after
 from advsieve.errors import InputError, JobError
+from advsieve.logs import show_logs
 from advsieve.rank import Rank
 
 # A rank may wait through another's slow shards. One that dies is noticed at once, by its closed connection.
@@ -59,6 +60,7 @@ def serve(rank: Rank, meeting_place: str, coordinator: Connection) -> None:
     parent = multiprocessing.parent_process()
     assert parent
     exit_after(parent.join)
+    show_logs()
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     join_group(rank, meeting_place)
     while True:

@@ -1,6 +1,6 @@
 """One job's stages, in the protocol's order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -9,6 +9,7 @@ from advsieve.cache.entries import Entry
 from advsieve.cache.shards import ShardedStage, ShardTable
 from advsieve.cache.store import Cache
 from advsieve.detectors.base import MORE_FIT_IMAGES
+from advsieve.engine.doubts import MisfitSearch, doubts_about
 from advsieve.engine.model_choice import ModelChoice
 from advsieve.engine.plan import AttackChoice, Plan
 from advsieve.engine.splits import Splits, split_images
@@ -20,9 +21,11 @@ from advsieve.engine.stages.detection import (
     StoredExamples,
 )
 from advsieve.engine.stages.examples import (
+    SETTINGS,
     AttackedImages,
     ChangedImages,
     FittedAttack,
+    ForcedSettings,
     NoisyImages,
     StoredGuard,
 )
@@ -63,6 +66,9 @@ class JobOutputs:
     fit_seconds: float | None
     training_split: Source | None
     """What the job's models or its detector learnt from, if any did."""
+    attack: AttackChoice
+    """As it really ran."""
+    doubts: list[str]
 
 
 class Job:
@@ -83,9 +89,9 @@ class Job:
     def run(self) -> JobOutputs:
         plan, part = self.plan, self.plan.settings.report_on
         self.check_needs()
-        self.check_models()
+        doubts = self.check_models()
         target = self.final_target(plan.model)
-        predictions = self.table(Predictions(target, self.splits.unseen, self.splits.unseen_count))
+        labels, predicted = self.predictions(target).read("label", "predicted").values()
         detector = self.detector(target)
         calibration = self.scores(detector, self.images("calibration"), "calibration")["score"]
 
@@ -107,7 +113,7 @@ class Job:
             self.scores(detector, attacked, "attacked")["score"],
             {name: self.scores(detector, table, name)["score"] for name, table in controls.items()},
         )
-        accuracy, seconds = proportion(predictions.read("correct")["correct"]), clean_scores["seconds"].mean()
+        accuracy, seconds = proportion(labels == predicted), clean_scores["seconds"].mean()
         return JobOutputs(
             self.splits,
             target,
@@ -120,7 +126,20 @@ class Job:
             seconds,
             self.fit_seconds(detector),
             self.training_split if plan.learns_from_training_split else None,
+            self.attack_as_run(detector),
+            doubts,
         )
+
+    def attack_as_run(self, detector: StoredDetector) -> AttackChoice:
+        attack = self.plan.attack
+        if not attack.needs_detector:
+            return attack
+        clean = self.images(self.plan.settings.report_on).column("images")
+        forced = self.cache.ensure(ForcedSettings(attack.spec, detector, clean)).read_json(SETTINGS)
+        return replace(attack, spec=replace(attack.spec, settings=attack.spec.settings | forced))
+
+    def predictions(self, target: StoredTarget) -> ShardTable:
+        return self.table(Predictions(target, self.splits.unseen, self.splits.unseen_count))
 
     def fit_seconds(self, detector: StoredDetector) -> float | None:
         """Return what fitting and any preparation took, unless either was done in several goes."""
@@ -156,12 +175,21 @@ class Job:
                     f"{name} needs fit images of all {classes} classes, and has {found}. {MORE_FIT_IMAGES}"
                 )
 
-    def check_models(self) -> None:
-        """Find each model's faults before any of them is trained."""
-        plan, images = self.plan, self.plan.model.preprocessing
-        for model in plan.models.values():
-            self.cache.ensure(FitCheck(model.design, images.channels, images.size, plan.classes))
-            self.target_stage(model) if model.needs_training else self.target(model)
+    def check_models(self) -> list[str]:
+        """Find each model's faults before any of them is trained, and return the doubts that remain."""
+        plan, images, doubts = self.plan, self.plan.model.preprocessing, []
+        for role, model in plan.models.items():
+            self.cache.ensure(
+                FitCheck(model.design, (images.channels, images.size, images.size), plan.classes)
+            )
+            if model.needs_training:
+                self.target_stage(model)
+                continue
+            target = self.target(model)
+            if model.may_misfit:
+                search = MisfitSearch(target, self.splits.unseen, self.predictions(target), plan.classes)
+                doubts += doubts_about(role, plan, search, self.cache)
+        return list(dict.fromkeys(doubts))
 
     @cached_property
     def training_split(self) -> Source:
@@ -172,14 +200,15 @@ class Job:
         settings = model.settings
         if settings.checkpoint:
             return ImportedTarget(model.design, fingerprint(self.cache, [settings.checkpoint]))
-        if model.pretrained and not model.needs_training:
-            return ImportedTarget(model.design, model.pretrained)
+        if not model.needs_training:
+            return ImportedTarget(model.design, model.pretrained, model.own_weights)
         source, recipe, augmentation = self.training_split, settings.training, settings.augmentation
         return (FineTunedTarget if model.pretrained else TrainedTarget)(
             model.design,
             source,
             recipe,
             augmentation,
+            model.own_weights,
             seed=self.seed,
             precision=self.precision,
             name=model.name,

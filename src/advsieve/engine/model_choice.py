@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from advsieve.arguments import validate
+from advsieve.arguments import parameters_of, validate
+from advsieve.cache.code import digest_of
 from advsieve.data import Dataset
 from advsieve.data.images import Preprocessing
 from advsieve.engine.settings import ModelSettings, Node
 from advsieve.errors import require
 from advsieve.models.design import TargetDesign
+from advsieve.models.origin import origin_of_weights
 from advsieve.models.timm_models import is_bare_architecture, pretrained_settings
-from advsieve.spec import ObjectSpec
+from advsieve.spec import GivenObject, ObjectSpec, factory_of
 
 TIMM_NETWORK = "advsieve.models.timm_network"
 
@@ -25,6 +27,20 @@ class ModelChoice:
     preprocessing: Preprocessing
     pretrained: str | None
     needs_training: bool
+    own_weights: str | None = None
+    """A digest of the weights that the model comes with, as one that is loaded from a file does."""
+
+    @property
+    def is_given(self) -> bool:
+        return isinstance(self.design.network, GivenObject)
+
+    @property
+    def may_misfit(self) -> bool:
+        """Say whether it was trained elsewhere, under settings that timm's record does not vouch for."""
+        is_changed = (
+            self.settings.checkpoint or self.settings.mean is not None or self.settings.std is not None
+        )
+        return not self.needs_training and bool(is_changed or self.own_weights)
 
 
 def per_channel(key: str, values: Sequence[float] | float, channels: int) -> list[float]:
@@ -42,13 +58,39 @@ def for_size(value: Any, size: int) -> Any:
     return {key: for_size(inner, size) for key, inner in value.items()}
 
 
-def without_timm(node: Node) -> Node:
-    """Let a user's `_target_` replace timm's network, and with it what only describes that one."""
-    target = str(node.get("_target_", "advsieve."))
-    if target.startswith("advsieve.") or not node.get("pretrained"):
-        return node
-    kept = {key: value for key, value in node.items() if key not in ("architecture", "stem", "pretrained")}
-    return kept | {"name": target.rpartition(".")[2]}
+def split_settings(section: str, node: Node) -> tuple[Node, Node]:
+    """Return the job's settings of a model, and the arguments of its `_target_`."""
+    own = {key: value for key, value in node.items() if key in ModelSettings.model_fields}
+    network = {key: value for key, value in node.items() if key not in own} | dict(own.get("arguments") or {})
+    if str(node.get("_target_")).startswith("advsieve."):
+        return own, network
+    parameters = parameters_of(factory_of(section, node))
+    if (pretrained := own.pop("pretrained", None)) is not None:
+        network["pretrained"] = pretrained
+    if "name" in parameters and "name" in own:
+        network.setdefault("name", own["name"])
+    for key in parameters.keys() & ModelSettings.model_fields.keys() - network.keys():
+        require(
+            parameters[key].default is not parameters[key].empty or key in ("name", "pretrained"),
+            f"{section}.{key} is a setting of the job. "
+            f"Give {node['_target_']} its own as +{section}.arguments.{key}=VALUE.",
+        )
+    return own, network
+
+
+def own_weights(section: str, network: ObjectSpec, retrain: bool | None) -> str | None:
+    """Return a digest of the weights that a user's model comes with, if it does."""
+    origin, built = origin_of_weights(network)
+    require(
+        origin != "unclear" or retrain is not None,
+        f"{network.target} gives some of the same weights whatever the seed, so it may be trained already. "
+        f"Set {section}.retrain=true to train it, or {section}.retrain=false to use it as it is.",
+    )
+    require(
+        origin != "random" or retrain is not False,
+        f"{network.target} gives random weights. Give {section}.checkpoint, or leave out {section}.retrain.",
+    )
+    return None if origin == "random" else digest_of(built)
 
 
 def timm_record(section: str, name: str, network: Node, dataset: Dataset) -> Node:
@@ -81,15 +123,13 @@ def timm_input(record: Node, dataset: Dataset) -> tuple[Preprocessing, Sequence[
 
 def choose_model(section: str, name: str, node: Node, dataset: Dataset, suggested: Node) -> ModelChoice:
     """The data set says whether timm's weights are used as they are, fine-tuned, or not at all."""
-    node = without_timm(node)
     usual = {key: suggested.get(key) for key in ("training", "augmentation")}
-    own = {key: value for key, value in node.items() if key in ModelSettings.model_fields}
+    own, network = split_settings(section, node)
     settings: ModelSettings = validate(ModelSettings, for_size(usual | own, dataset.size), section)
     require(
         settings.checkpoint is None or settings.checkpoint.is_file(),
         f"{section}.checkpoint: there is no file {settings.checkpoint}. Give safetensors or a state dict.",
     )
-    network = {key: value for key, value in node.items() if key not in own}
     pretrained = settings.pretrained if dataset.pretrained_use else None
     if pretrained and settings.checkpoint and is_bare_architecture(pretrained):
         pretrained = None  # The user has trained an architecture that timm has no weights for.
@@ -106,4 +146,12 @@ def choose_model(section: str, name: str, node: Node, dataset: Dataset, suggeste
         per_channel(f"{section}.std", std if settings.std is None else settings.std, dataset.channels),
     )
     is_ready = settings.checkpoint or (pretrained and dataset.pretrained_use == "as_they_are")
-    return ModelChoice(settings.name or name, settings, design, preprocessing, pretrained, not is_ready)
+    require(
+        not (is_ready and settings.retrain),
+        f"{section}.retrain is for a _target_ that comes with weights, not for a checkpoint or timm's.",
+    )
+    weights = None
+    if not is_ready and not design.network.target.startswith("advsieve."):
+        weights = own_weights(section, design.network, settings.retrain)
+    trains = not is_ready and bool(settings.retrain or not weights)
+    return ModelChoice(settings.name or name, settings, design, preprocessing, pretrained, trains, weights)

@@ -9,6 +9,7 @@ from typing import Any
 from advsieve.arguments import validate
 from advsieve.attacks import Attack
 from advsieve.bundle import check_destination
+from advsieve.cache.stage import code_of
 from advsieve.data import Dataset, ExternalImages
 from advsieve.defaults import DataInfo, with_data_defaults
 from advsieve.detectors import Detector, Needs
@@ -54,6 +55,8 @@ class Plan:
     detector: DetectorChoice
     fit_model: ModelChoice | None
     fit_attack: AttackChoice | None
+    code: dict[str, str]
+    """Short digests of the code behind the model, the attack and the detector."""
 
     @cached_property
     def data(self) -> Dataset:
@@ -170,10 +173,6 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
         f"calibrate_on=train is for detectors that learn nothing and do not read the target, unlike "
         f"{detector.name}. Leave it at unseen.",
     )
-    require(
-        detector.spec.settings.get("bit_depth", settings.bit_depth) == settings.bit_depth,
-        "Set the bit depth as bit_depth, not as detector.bit_depth.",
-    )
     if settings.export:
         check_destination(settings.export)
     source_model = other_model("source_model", settings.source_model)
@@ -183,6 +182,7 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
     )
     used = [model, source_model, *[fit_model] * detector.needs.adversarial_images]
     found = dataset.settled(trains=any(each.needs_training for each in used))
+    specs = {"model": model.design.network, "attack": attack.spec, "detector": detector.spec}
     return Plan(
         settings,
         replace(spec, settings=spec.settings | found),
@@ -194,4 +194,5 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
         detector,
         fit_model if detector.needs.adversarial_images else None,
         fit_attack if detector.needs.adversarial_images else None,
+        {name: code_of(each)[:8] for name, each in specs.items()},
     )

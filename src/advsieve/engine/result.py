@@ -6,6 +6,7 @@ from typing import Any
 
 from advsieve.cache.entries import checksum
 from advsieve.cache.store import Cache
+from advsieve.defaults import HANDED_DOWN
 from advsieve.engine.job import JobOutputs
 from advsieve.engine.model_choice import ModelChoice
 from advsieve.engine.plan import Plan
@@ -19,8 +20,6 @@ from advsieve.results.result import HEADLINE, Result
 from advsieve.results.settings import setting_texts
 from advsieve.spec import ObjectSpec
 
-# The job hands these to what it builds, so they say nothing of their own.
-HANDED_DOWN = ("seed", "pixels", "channels", "size", "classes")
 SHORT = 8
 
 
@@ -60,8 +59,9 @@ def model_settings(model: ModelChoice, training_data: str | None, cache: Cache) 
     if model.settings.checkpoint:
         return settings | {"weights": fingerprint(cache, [model.settings.checkpoint]).content[:SHORT]}
     if not model.needs_training:
-        return settings | {"weights": model.pretrained}
-    weights = f"fine-tuned from {model.pretrained}" if model.pretrained else "trained"
+        return settings | {"weights": model.pretrained or str(model.own_weights)[:SHORT]}
+    start = model.pretrained or (model.own_weights or "")[:SHORT]
+    weights = f"fine-tuned from {start}" if start else "trained"
     settings |= {"weights": weights, "training_data": training_data}
     return settings | model.settings.model_dump(include={"training", "augmentation"})
 
@@ -74,6 +74,8 @@ def choice_settings(plan: Plan, outputs: JobOutputs, fit_count: int, cache: Cach
         "shares": dict(plan.settings.shares),
         "detector": own_settings(plan.detector.spec),
     }
+    if plan.settings.skip_evaluation:
+        sections["samples"] = {"skipped": plan.settings.skip_evaluation}
     split = outputs.training_split
     training_data = checksum(f"{split.files.content}{split.names}".encode())[:SHORT] if split else None
     fit_images = {"fit_images": fit_count}
@@ -103,7 +105,7 @@ def choice_settings(plan: Plan, outputs: JobOutputs, fit_count: int, cache: Cach
 
 def make_result(plan: Plan, outputs: JobOutputs, cache: Cache) -> Result:
     """Return the result of the job that ran `plan`. `cache` is the job's, and knows its files' digests."""
-    plan = replace(plan, attack=getattr(outputs, "attack", plan.attack))
+    plan = replace(plan, attack=outputs.attack)
     fpr, part = plan.settings.fpr, outputs.part
     rates = {"clean_accuracy": outputs.clean_accuracy}
     rates |= all_rates(part, outputs.calibration, fpr, plan.detector.boundary)
@@ -127,8 +129,8 @@ def make_result(plan: Plan, outputs: JobOutputs, cache: Cache) -> Result:
         validation_indices=positions["validation"],
         evaluation_files=[names[position] for position in positions["evaluation"]] if names else None,
         settings=choice_settings(plan, outputs, len(positions["fit"]) + len(positions["validation"]), cache),
-        code=getattr(outputs, "code", {}),
-        doubts=getattr(outputs, "doubts", []),
+        code=plan.code,
+        doubts=outputs.doubts,
         scores=JobScores(outputs.calibration, part.clean, part.attacked, part.outcomes.success),
         histories={"target": outputs.target.histories, "detector": outputs.detector.histories},
     )

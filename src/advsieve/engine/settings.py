@@ -9,6 +9,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    NonNegativeInt,
     PositiveInt,
     field_validator,
     model_validator,
@@ -66,6 +67,8 @@ class ModelSettings(Schema):
     name: str | None = None
     checkpoint: UserPath | None = None
     pretrained: str | None = None
+    retrain: bool | None = None
+    arguments: Node | None = None
     mean: list[float] | float | None = None
     std: list[Annotated[float, Field(gt=0)]] | Annotated[float, Field(gt=0)] | None = None
     training: Recipe
@@ -81,16 +84,17 @@ class Settings(Schema):
     fit_attack: Node | None = None
     fit_model: Node | None = None
     source_model: Node | None = None
-    bit_depth: Annotated[int, Field(ge=1, le=7)]
     pixels: Pixels
     fpr: float
     seed: Seed
     split_seed: Seed
     shares: Shares
     samples: Samples
+    skip_evaluation: NonNegativeInt
     calibrate_on: Literal["unseen", "train"]
     report_on: Literal["evaluation", "validation"]
     record_entropy: bool
+    allow_misfit: bool
     scale: Scale
     study: Annotated[str, Field(min_length=1, max_length=250)]
     workdir: UserPath
@@ -114,5 +118,7 @@ def read_fractions(value: Any) -> Any:
 
 def read_settings(config: Node) -> Settings:
     numeric = {key: read_fractions(config[key]) for key in NUMERIC_SECTIONS if key in config}
+    # A shorthand, which the configs that have such a setting refer to.
+    config = {key: value for key, value in config.items() if key != "bit_depth"}
     settings: Settings = validate(Settings, config | numeric, "")
     return settings

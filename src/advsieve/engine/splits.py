@@ -29,6 +29,7 @@ def split_images(plan: Plan, cache: Cache) -> Splits:
     if settings.calibrate_on == "train":
         sources["calibration"], seen_count = find_source(cache, plan, "train", decodes=False)
         whole["calibration"] = divide(seen_count, WHOLE, settings.split_seed)["calibration"]
+    whole["evaluation"] = whole["evaluation"][settings.skip_evaluation :]
     asked, usual = dict(settings.samples), dict(plan.usual_samples)
     positions = {part: take(part, whole[part], asked[part], usual[part]) for part in PARTS}
     positions["fit"], positions["validation"] = hold_out_validation(positions["fit"])

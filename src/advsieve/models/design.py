@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 
 from advsieve.errors import InputError, first_line, require
 from advsieve.models.target import Target
+from advsieve.models.tuned import TunedModel
 from advsieve.spec import ObjectSpec
 
 
@@ -26,21 +27,23 @@ class TargetDesign:
         target.network.load_state_dict(load_file(weights))
         return target
 
-    def check_fit(self, channels: int, size: int, classes: int) -> None:
+    def check_fit(self, shape: tuple[int, ...], classes: int) -> None:
         """Refuse a model that cannot take such images, or that has another number of classes."""
         misfit = f"The model {self.network.target} does not fit this data set"
+        target, blank = self.build(), torch.zeros(2, *shape)
         try:
             with torch.no_grad():
-                logits = self.build()(torch.zeros(2, channels, size, size))
+                logits = target(blank)
         except (RuntimeError, AssertionError) as error:
             raise InputError(
-                f"{misfit}'s {channels} x {size} x {size} images: {first_line(error)} "
+                f"{misfit}'s {' x '.join(map(str, shape))} images: {first_line(error)} "
                 "Choose another model, or for a folder set dataset.size and dataset.channels."
             ) from error
-        shape = getattr(logits, "shape", None)
+        returned = getattr(logits, "shape", None)
         require(
-            shape == (2, classes),
+            returned == (2, classes),
             f"{misfit}: it must return {classes} logits an image, but for two images it returns "
-            f"{tuple(shape) if shape else type(logits).__name__}. "
+            f"{tuple(returned) if returned else type(logits).__name__}. "
             "Choose another model, or for a folder list the model's classes as dataset.classes.",
         )
+        TunedModel(target).probe(blank)

@@ -13,6 +13,7 @@ from advsieve.models.variants import (
     ROW_MULTIPLE,
     Network,
     Precision,
+    agrees,
     bfloat16_pays,
     fastest_faithful,
     frozen_copy,
@@ -113,13 +114,31 @@ class TunedModel:
             with isolated(self.device):
                 noise = torch.rand((2, *shape), generator=torch.Generator().manual_seed(0)).to(self.device)
                 try:
-                    self._probes[shape] = Probe(noise, self.logits(noise))
+                    probe = Probe(noise, self.logits(noise))
                 except (RuntimeError, AssertionError) as error:
                     raise InputError(
                         f"The model fails on images of shape {tuple(shape)}: {error} "
                         "Check their channels and size."
                     ) from error
+                self._check_repeatable(probe)
+            self._probes[shape] = probe
         return self._probes[shape]
+
+    def _check_repeatable(self, probe: Probe) -> None:
+        """Where an answer is not the image's alone, chance passes for attacks that worked."""
+
+        def repeats(images: Tensor) -> bool:
+            return agrees(self.logits(images)[:2].nan_to_num(0, 0, 0), probe.logits.nan_to_num(0, 0, 0), 1e-3)
+
+        if not repeats(torch.cat([probe.images, probe.images.square() / 4])):
+            raise InputError(
+                "The model's answer for an image depends on the others in its batch. Let its batch norm use "
+                "running statistics in eval mode."
+                if repeats(probe.images)
+                else "The model answers differently each time, even in eval mode, so chance would pass for "
+                "attacks that worked. Look for dropout or noise that stays on, as in a functional dropout "
+                "without training=self.training."
+            )
 
     def _expected(self, probe: Probe) -> tuple[Tensor, Tensor]:
         if probe.expected is None:

@@ -14,12 +14,14 @@ from advsieve.engine.stages.detection import StoredDetector
 from advsieve.engine.stages.targets import StoredTarget
 from advsieve.evaluation.controls import change_images, matched_noise
 from advsieve.evaluation.outcomes import distortion
+from advsieve.models.tuned import isolated
 from advsieve.models.weights import serialize
 from advsieve.pixels import Pixels, as_float, as_uint8
 from advsieve.rank import Rank
+from advsieve.rows import batches
 from advsieve.spec import ObjectSpec
 
-STATE = "state.safetensors"
+STATE, SETTINGS = "state.safetensors", "settings.json"
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,26 @@ def outcome_columns(
 class StoredGuard:
     detector: StoredDetector
     safe_score: float
+
+
+@dataclass(frozen=True)
+class ForcedSettings(Stage):
+    """The settings that a detector forces on an adaptive attack, as one without a gradient forces queries."""
+
+    attack: ObjectSpec
+    detector: StoredDetector
+    clean: ShardColumn
+
+    kind = "attacks"
+
+    def outputs(self) -> list[str]:
+        return [SETTINGS]
+
+    def run(self, draft: Draft, rank: Rank) -> None:
+        attack: Attack = self.attack.build()
+        with isolated(rank.device):
+            images = as_float(next(batches(self.clean, 16))).to(rank.device)
+            draft.write_json(SETTINGS, attack.settings_against(self.detector.load(rank.device), images))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What the stages that train share: seeding, and a checkpoint in the stage's own folder."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ from advsieve.rank import Rank
 from advsieve.training.task import Recipe, TrainingTask
 
 WEIGHTS, HISTORY = "weights.safetensors", "history.json"
+
+logger = logging.getLogger(__name__)
 
 TrainingPrecision = Literal["32-true", "bf16-mixed"]
 History = list[dict[str, float]]
@@ -59,6 +62,8 @@ class Training:
         from advsieve.training.trainer import train  # Lightning takes seconds to import.
 
         assert self.precision, "A detector that trains must declare Needs(training=True)."
+        if self.rank.index == 0:
+            logger.info("%s for %d epochs on %d examples.", self.title, recipe.epochs, len(task.training[0]))
         history = train(
             network,
             task,

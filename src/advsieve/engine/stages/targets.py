@@ -46,8 +46,7 @@ class FitCheck(Stage):
     """Tries a model on blank images before anything is trained. Cached, as a large one is slow to build."""
 
     design: TargetDesign
-    channels: int
-    size: int
+    shape: tuple[int, ...]
     classes: int
 
     kind = "data"
@@ -56,15 +55,16 @@ class FitCheck(Stage):
         return []
 
     def run(self, draft: Draft, rank: Rank) -> None:
-        self.design.check_fit(self.channels, self.size, self.classes)
+        self.design.check_fit(self.shape, self.classes)
 
 
 @dataclass(frozen=True)
 class ImportedTarget(Stage):
-    """`origin` is the user's checkpoint, or the name of timm's weights."""
+    """`origin` is the user's checkpoint, the name of timm's weights, or None for `own_weights`."""
 
     design: TargetDesign
-    origin: UserFiles | str
+    origin: UserFiles | str | None
+    own_weights: str | None = None
 
     kind = "targets"
 
@@ -75,7 +75,7 @@ class ImportedTarget(Stage):
         network = self.design.build().network
         if isinstance(self.origin, str):
             load_weights(network, pretrained_weights(self.origin), f"timm's {self.origin}")
-        else:
+        elif self.origin:
             path = self.origin.paths[0]
             load_weights(network, read_checkpoint(path), f"The checkpoint {path}")
         draft.write(WEIGHTS, serialize(network.state_dict()))
@@ -91,6 +91,7 @@ class TrainedTarget(LearningStage):
     source: Source
     recipe: Recipe
     augmentation: Augmentation
+    own_weights: str | None
 
     kind = "targets"
 
@@ -128,7 +129,7 @@ class FineTunedTarget(TrainedTarget):
 
 @dataclass(frozen=True)
 class Predictions(ShardedStage):
-    """Whether the target is right on each of all the unseen images."""
+    """The target's answer on each of all the unseen images."""
 
     target: StoredTarget
     source: Source
@@ -145,7 +146,8 @@ class Predictions(ShardedStage):
         target, split = self.target.load(device), self.source.open()
 
         def predict(rows: Tensor) -> dict[str, Tensor]:
-            return {"correct": target.logits(split.images[rows]).argmax(1) == split.labels[rows]}
+            target.probe(images := split.images[rows])
+            return {"predicted": target.logits(images).argmax(1), "label": split.labels[rows]}
 
         return predict
 
