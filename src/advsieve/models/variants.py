@@ -27,7 +27,8 @@ def frozen_copy(model: nn.Module) -> nn.Module:
         if isinstance(value, Tensor) and not value.is_leaf
     }
     try:
-        clone = copy.deepcopy(model, detached)
+        with torch.no_grad():  # TorchScript would record the copying of its weights.
+            clone = copy.deepcopy(model, detached)
     except (TypeError, RuntimeError) as error:
         raise InputError(
             f"The model cannot be copied ({error}). Remove that attribute, or define __deepcopy__."
