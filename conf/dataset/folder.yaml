@@ -9,6 +9,7 @@ dataset:
   classes: null  # in the model's order: a list, or a text file with a name a line; null sorts the folders
   channels: null  # 1 or 3; null: 1 if all images are grey
   size: null  # the model's input; null: that of small images, and for photographs timm's, or 224
+  bits: null  # how many bits of 16-bit files are in use; null: the least of 8, 10, 12, 14 and 16 that fits
   resize: null  # the shorter side before the crop to size, or squash; null: size
   train_share: null  # of a folder without splits; null: 0.4 if a model is to be trained, else 0
   split_seed: ${split_seed}

@@ -5,9 +5,13 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, PngImagePlugin
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps, PngImagePlugin
 from torchvision import transforms
 
+from advsieve.data.decoding import decode
 from advsieve.data.images import Preprocessing
 from advsieve.errors import InputError
 
@@ -40,7 +44,7 @@ GREYS = {
 }
 
 
-@pytest.mark.parametrize("suffix", ["png", "webp", "bmp", "TIFF"])
+@pytest.mark.parametrize("suffix", ["png", "webp", "bmp", "TIFF", "tga"])
 @pytest.mark.parametrize("kind", COLOURED)
 def test_every_lossless_container_gives_the_same_colours(tmp_path, kind, suffix):
     COLOURED[kind].save(tmp_path / f"image.{suffix}", lossless=True)
@@ -61,11 +65,34 @@ def test_cmyk_gives_its_colours(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["png", "webp", "tif"])
-def test_exif_rotation_is_applied_once(tmp_path, suffix):
-    exif = Image.Exif()
-    exif[0x0112] = 6  # To be shown turned clockwise.
-    Image.fromarray(np.rot90(COLOUR)).save(tmp_path / f"turned.{suffix}", exif=exif, lossless=True)
-    assert np.array_equal(read(tmp_path / f"turned.{suffix}"), COLOUR)
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_rotation_is_applied_once_and_can_be_undone(tmp_path, suffix, orientation):
+    image, path = Image.fromarray(COLOUR[:10]), tmp_path / f"turned.{suffix}"
+    image.getexif()[0x0112] = orientation
+    image.save(path, exif=image.getexif(), lossless=True)
+    picture = decode(path, 3)
+    assert np.array_equal(picture.image, ImageOps.exif_transpose(image))
+    assert np.array_equal(picture.as_stored(), COLOUR[:10])
+
+
+def test_bytes_open_files_and_pil_images_read_as_the_path_does(tmp_path):
+    exif, path, preprocessing = Image.Exif(), tmp_path / "photo.jpg", Preprocessing(3, 8, 10)
+    exif[0x0112] = 6
+    Image.fromarray(COLOUR[:12]).save(path, exif=exif)
+    with path.open("rb") as file, Image.open(path) as image:
+        for source in (path.read_bytes(), file, image, image, ImageOps.exif_transpose(image)):
+            assert torch.equal(preprocessing.read(source), preprocessing.read(path))
+        assert not file.closed
+    with pytest.raises(InputError, match="that was passed"):
+        preprocessing.read(b"text")
+
+
+@given(st.integers(1, 90), st.integers(1, 90), st.integers(4, 20), st.integers(4, 20), st.integers(0, 9))
+def test_an_input_of_any_proportions_is_covered_without_distortion(width, height, wide, high, margin):
+    preprocessing = Preprocessing(1, high, high + margin, width=wide)
+    assert preprocessing.read(Image.new("L", (width, height), 7)).eq(torch.full((1, high, wide), 7)).all()
+    across, down = preprocessing.resized((width, height))
+    assert abs(across * height - down * width) < max(width, height)
 
 
 @pytest.mark.parametrize(

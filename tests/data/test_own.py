@@ -3,10 +3,12 @@
 import shutil
 from collections import Counter
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from advsieve.data import ExternalImages, folder_dataset
@@ -116,6 +118,87 @@ def test_mistakes_are_named(tmp_path, fill, names, settings, words):
         labelled(dataset(tmp_path, **settings), "test")
 
 
+def pixels(data):
+    files = data.files("test")
+    return data.open("test", files, data.preprocessing()).images[torch.arange(len(files))]
+
+
+def test_files_of_the_input_size_are_resized_and_cropped_as_by_torchvision(tmp_path, fill):
+    fill("ant/1.png", "bee/2.png", shape=(32, 32, 3))
+    steps = transforms.Compose([transforms.Resize(48), transforms.CenterCrop(32), transforms.PILToTensor()])
+    expected = torch.stack([image for image, _ in ImageFolder(tmp_path, steps)])
+    assert torch.equal(pixels(dataset(tmp_path, size=32, resize=48)), expected)
+
+
+def test_an_external_file_of_the_input_size_is_resized_only_if_it_has_not_been(tmp_path, fill):
+    fill("source.png", shape=(32, 32, 3))
+    preprocessing, source = Preprocessing(3, 32, 48), Image.open(tmp_path / "source.png")
+    steps = transforms.Compose([transforms.Resize(48), transforms.CenterCrop(32)])
+    files = [tmp_path / "on-input.png", tmp_path / "on-file.png"]
+    attacks = [Image.fromarray(np.asarray(image) ^ 7) for image in (steps(source), source)]
+    for attack, path in zip(attacks, files, strict=True):
+        attack.save(path)
+    clean = preprocessing.read(source).expand(2, -1, -1, -1)
+    found = ExternalImages(path=tmp_path).open(files, preprocessing).read(torch.arange(2), clean)
+    assert np.array_equal(found.permute(0, 2, 3, 1), np.stack([attacks[0], steps(attacks[1])]))
+
+
+def test_every_image_is_read_or_counted(tmp_path, fill):
+    fill(
+        "train/ant/1.ppm", "train/bee/2.gif", "val/ant/3.pcx", "val/bee/4.png", "val/5.png", "test/ant/6.png"
+    )
+    (tmp_path / "val/bee/4.png").rename(tmp_path / "val/bee/4")
+    (tmp_path / "val/bee/7.dcm").write_bytes(bytes(128) + b"DICM")
+    (tmp_path / "val/bee/notes.txt").write_text("stray")
+    data = dataset(tmp_path)
+    assert data.image_names(data.files("test")) == ["val/ant/3.pcx", "val/bee/4"]
+    assert data.describe() == (
+        "2 classes (ant, bee), 2 training images and 2 unseen, leaving out 1 file in the unused folder test "
+        "and 1 file outside any class folder and 1 file in no format that is read"
+    )
+    (tmp_path / "val/bee/4").unlink()
+    with pytest.raises(InputError, match=r"val/bee holds no image.*7\.dcm"):
+        dataset(tmp_path)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize(
+    ("suffix", "channels"), [("png", 1), ("png", 3), ("tif", 1), ("tif", 3), ("pgm", 1), ("ppm", 3)]
+)
+def test_16_bit_files_keep_256_levels_whatever_they_use(tmp_path, bits, suffix, channels):
+    levels = np.random.default_rng(0).integers(256, size=(16, 16, channels), dtype=np.uint16)
+    for name, values in (("bright", levels), ("dark", levels // 32)):
+        (tmp_path / name).mkdir()
+        cv2.imwrite(
+            tmp_path / name / f"1.{suffix}", (values * (2**bits - 1.0) / 255).round().astype("u2")[..., ::-1]
+        )
+    data = dataset(tmp_path)
+    assert np.array_equal(pixels(data).permute(0, 2, 3, 1), np.stack([levels, levels // 32]))
+    assert (f"{bits}-bit values" in data.describe()) == (bits < 16)
+    if bits > 8:
+        with pytest.raises(InputError, match=r"dataset\.bits"):
+            pixels(dataset(tmp_path, bits=bits - 2))
+
+
+@pytest.mark.parametrize("names", [["invalid", "valid"], ["control", "test"], ["car", "train"]])
+def test_classes_named_like_splits_with_subfolders_are_not_guessed_at(tmp_path, fill, names):
+    fill(*(f"{name}/{month}/1.png" for name in names for month in ("jan", "feb")))
+    with pytest.raises(InputError, match=rf"dataset.classes=\[{','.join(names)}\]"):
+        dataset(tmp_path)
+    assert labelled(dataset(tmp_path, classes=names), "test") == ImageFolder(tmp_path).samples
+
+
+def test_several_classes_may_be_named_like_splits_and_lie_inside_splits(tmp_path, fill):
+    fill("a/car/1.png", "a/test/2.png", "a/train/3.png")
+    assert labelled(dataset(tmp_path / "a"), "test") == ImageFolder(tmp_path / "a").samples
+    fill(*(f"b/{split}/{name}/1.png" for split in ("train", "valid") for name in ("invalid", "valid")))
+    for classes in (None, ["invalid", "valid"]):
+        assert (
+            labelled(dataset(tmp_path / "b", classes=classes), "test")
+            == ImageFolder(tmp_path / "b/valid").samples
+        )
+
+
 SOURCES = ["test/ant/1.jpg", "test/ant/2.jpg", "test/bee/1.jpg", "test/bee/3.jpg"]
 
 
@@ -139,7 +222,7 @@ def test_an_archive_names_its_sources_and_has_either_layout(tmp_path, sources, l
     np.savez(tmp_path / "made.npz", x=images.transpose(layout), **sources)
     assert twins(tmp_path / "made.npz") == {3: 0, 0: 1}
     rows = ExternalImages(path=tmp_path / "made.npz").open([], Preprocessing(3, 8, 8))
-    assert np.array_equal(rows[torch.arange(2)], images.transpose(0, 3, 1, 2))
+    assert np.array_equal(rows.read(torch.arange(2), None), images.transpose(0, 3, 1, 2))
 
 
 @pytest.mark.parametrize(
@@ -159,7 +242,7 @@ def test_an_archive_names_its_sources_and_has_either_layout(tmp_path, sources, l
 def test_a_wrong_archive_is_refused(tmp_path, arrays, words):
     def read(path):
         twins(path)
-        return ExternalImages(path=path).open([], Preprocessing(1, 8, 8))[torch.arange(1)]
+        return ExternalImages(path=path).open([], Preprocessing(1, 8, 8)).read(torch.arange(1), None)
 
     np.savez(tmp_path / "made.npz", **arrays)
     with pytest.raises(InputError, match=words):

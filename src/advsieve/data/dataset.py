@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from advsieve.data.arrays import read_npz
+from advsieve.data.content import is_image
 from advsieve.data.folders import read_folders, split_folder
 from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages
-from advsieve.data.listing import image_files, is_image_name
+from advsieve.data.listing import image_files
 from advsieve.errors import require
 from advsieve.workdir import absolute
 
@@ -69,12 +70,12 @@ class Dataset(Facts, ABC):
 
     def place(self, split: Split) -> Path | None:
         """Return the folder that holds the class folders of `split`."""
-        return split_folder(self.folder, split)
+        return split_folder(self.folder, split, self.class_names())
 
     def image_names(self, files: Sequence[Path]) -> list[str]:
         """Return the names within the data set of a split's `files`: none if those are archives."""
         depth = len(self.folder.parts)
-        return ["/".join(path.parts[depth:]) for path in files if is_image_name(path.name)]
+        return ["/".join(path.parts[depth:]) for path in files] if files and is_image(files[0]) else []
 
     def files(self, split: Split) -> list[Path]:
         """Return every file that `split` is read from: none if there is no such split."""

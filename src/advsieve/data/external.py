@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from advsieve.data.arrays import load_arrays
-from advsieve.data.folders import ImageFiles
-from advsieve.data.images import Preprocessing
+from advsieve.data.decoding import pixels_of, read_all
+from advsieve.data.images import Preprocessing, to_tensor
 from advsieve.data.listing import image_files
 from advsieve.errors import require
 from advsieve.pixels import Pixels
-from advsieve.rows import Rows
 from advsieve.workdir import absolute
 
 # Other libraries' clipping can leave a float this far outside [0, 1].
@@ -31,10 +30,8 @@ class ArrayImages:
     array: NDArray[Any]
     path: Path
 
-    def __len__(self) -> int:
-        return len(self.array)
-
-    def __getitem__(self, positions: Tensor, /) -> Tensor:
+    def read(self, positions: Tensor, clean: Tensor) -> Tensor:
+        """Return the images at `positions`. They are model inputs, whatever their `clean` sources."""
         rows = self.array[positions.numpy()]
         if rows.dtype == np.uint8:
             return torch.from_numpy(rows)
@@ -43,6 +40,30 @@ class ArrayImages:
             f"{self.path} holds floats outside [0, 1]. Undo any normalisation, or divide by 255.",
         )
         return torch.from_numpy(rows.astype(np.float32).clip(0, 1))
+
+
+@dataclass(frozen=True)
+class FileImages:
+    """Image files, which go through the model's `preprocessing` unless they are its output already."""
+
+    paths: Sequence[Path]
+    preprocessing: Preprocessing
+
+    def read(self, positions: Tensor, clean: Tensor) -> Tensor:
+        """Return the files at `positions`, whose sources the model takes as the uint8 images `clean`.
+
+        A file of the input size may be a saved model input, or an attack on a source of that size which is
+        still to be resized and cropped. Only the right one of the two readings lines up with `clean`.
+        """
+        paths, images = [self.paths[position] for position in positions.tolist()], torch.empty_like(clean)
+        for row, readings in enumerate(read_all(self.readings, paths)):
+            images[row] = readings[(readings.float() - clean[row]).flatten(1).norm(dim=1).argmin()]
+        return images
+
+    def readings(self, path: Path) -> Tensor:
+        usual = self.preprocessing
+        image = pixels_of(path, usual.channels, usual.bits)
+        return torch.stack([to_tensor(way.fit(image)) for way in usual.ways_to_fit(image.size)])
 
 
 def endings(name: str) -> list[tuple[str, ...]]:
@@ -101,7 +122,7 @@ class ExternalImages:
 
     def files(self) -> list[Path]:
         paths = [self.place] if self.is_array else image_files(self.place)
-        require(paths, f"{self.place} holds no PNG, JPEG, WebP, BMP or TIFF files.")
+        require(paths, f"{self.place} holds no images.")
         return paths
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -112,20 +133,20 @@ class ExternalImages:
         )
         return arrays
 
-    def open(self, files: Sequence[Path], preprocessing: Preprocessing) -> Rows:
+    def open(self, files: Sequence[Path], preprocessing: Preprocessing) -> ArrayImages | FileImages:
         """Return the images as the target takes them: uint8, or float in [0, 1]."""
         if not self.is_array:
-            return ImageFiles(files, replace(preprocessing, keeps_input_size=True))
-        images, channels, size = self.arrays()["x"], preprocessing.channels, preprocessing.size
+            return FileImages(files, preprocessing)
+        images, (channels, height, width) = self.arrays()["x"], preprocessing.shape
         require(
             images.dtype == np.uint8 or images.dtype.kind == "f",
             f"{self.place} holds {images.dtype}. Store uint8, or floats in [0, 1].",
         )
         stored = images[..., None] if images.ndim == 3 else images
-        stored = stored.transpose(0, 3, 1, 2) if stored.shape[1:] == (size, size, channels) else stored
+        stored = stored.transpose(0, 3, 1, 2) if stored.shape[1:] == (height, width, channels) else stored
         require(
-            stored.shape[1:] == (channels, size, size),
-            f"{self.place} has the shape {images.shape}, not N x {channels} x {size} x {size}. "
+            stored.shape[1:] == preprocessing.shape,
+            f"{self.place} has the shape {images.shape}, not N x {channels} x {height} x {width}. "
             "Store images of the model's input size, with the channels first or last.",
         )
         return ArrayImages(stored, self.place)

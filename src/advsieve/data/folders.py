@@ -7,25 +7,68 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from advsieve.data.content import may_be_image
 from advsieve.data.decoding import read_all
 from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages
-from advsieve.data.listing import subfolders
+from advsieve.data.listing import holds_images, image_files, subfolders, visible_files
 from advsieve.errors import require
 
 SPLIT_FOLDERS = {"train": ("train", "training"), "test": ("val", "validation", "valid", "test", "testing")}
+SPLIT_NAMES = {name for names in SPLIT_FOLDERS.values() for name in names}
 
 
-def split_folder(root: Path, split: str) -> Path | None:
+def has_splits(root: Path, class_names: Sequence[str]) -> bool:
+    """Say whether the folders in `root` are splits, and not classes. `class_names` may be unknown."""
+    children = subfolders(root)
+    splits = [child for child in children if child.name.lower() in SPLIT_NAMES]
+    if not splits:
+        return False
+    others = [child for child in children if child not in splits and holds_images(child)]
+    # Beside `car` and `ship`, a `train` that holds only files is a class.
+    inner = {folder.name for child in splits for folder in subfolders(child)}
+    if others and not inner:
+        return False
+    if class_names:
+        known = set(class_names)
+        return bool(inner and inner <= known) or any(child.name not in known for child in splits + others)
+    if not others:
+        return True
+    names = [child.name for child in sorted(splits + others)]
+    require(
+        len(splits) > 1 and any(child.name.lower() in SPLIT_FOLDERS["train"] for child in splits),
+        f"In {root}, {splits[0].name} may be a split with a folder for each class, or a class like "
+        f"{others[0].name}. For classes give dataset.classes=[{','.join(names)}], and for a split "
+        f"dataset.path={splits[0]}.",
+    )
+    return True
+
+
+def split_folder(root: Path, split: str, class_names: Sequence[str] = ()) -> Path | None:
     """Return where `split` is. A folder without splits is all `test`: images that the target never saw."""
     if not root.is_dir():
         return None
-    present = {child.name.lower(): child for child in subfolders(root)}
-    splits = [present[name] for names in SPLIT_FOLDERS.values() for name in names if name in present]
-    # Beside `car` and `ship`, a `train` that holds only files is a class.
-    if not splits or (len(splits) == 1 < len(present) and not subfolders(splits[0])):
+    if not has_splits(root, class_names):
         return root if split == "test" else None
+    present = {child.name.lower(): child for child in subfolders(root)}
     return next((present[name] for name in SPLIT_FOLDERS[split] if name in present), None)
+
+
+def class_images(folder: Path) -> list[Path]:
+    """Return the images of one class. A class whose files are all of another sort must not just vanish."""
+    images = image_files(folder)
+    unread = None if images else next(filter(may_be_image, visible_files(folder)), None)
+    require(
+        unread is None,
+        f"The class folder {folder} holds no image that advsieve reads, but files such as {unread}. "
+        "Convert them to PNG, or remove the folder.",
+    )
+    return images
+
+
+def class_files(folder: Path) -> list[Path]:
+    """Return the images inside class folders. One that lies beside them has no label."""
+    return [path for child in subfolders(folder) for path in class_images(child)]
 
 
 @dataclass(frozen=True)

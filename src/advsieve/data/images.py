@@ -1,7 +1,7 @@
 """From an image file to the 8-bit pixels that the target takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -54,6 +54,12 @@ class Preprocessing:
     def leaves_alone(self, size: tuple[int, int]) -> bool:
         """Say whether the model takes an image of this width and height as it is."""
         return size == self.input_size and (self.keeps_input_size or self.resize == self.size)
+
+    def ways_to_fit(self, size: tuple[int, int]) -> list["Preprocessing"]:
+        """Return this, and for an image of the input size also the way that takes it as a saved input."""
+        if size == self.input_size and not self.leaves_alone(size):
+            return [self, replace(self, keeps_input_size=True)]
+        return [self]
 
     def resized(self, size: tuple[int, int]) -> tuple[int, int]:
         """Return the width and height that an image of `size` has before the crop."""

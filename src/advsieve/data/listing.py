@@ -4,12 +4,9 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-SUFFIXES = (".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+from advsieve.data.content import is_image
+
 LITTER = (".", "__MACOSX")
-
-
-def is_image_name(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES)
 
 
 def walk(folder: str, on_error: Callable[[OSError], None], litter: tuple[str, ...] = LITTER) -> Iterator[str]:
@@ -28,12 +25,25 @@ def walk(folder: str, on_error: Callable[[OSError], None], litter: tuple[str, ..
         yield from (prefix + name for name in names if not name.startswith(litter))
 
 
-def image_files(folder: Path) -> list[Path]:
+def visible_files(folder: Path) -> Iterator[str]:
+    """Yield the files in `folder` that are not hidden. A folder that cannot be read is an error."""
+
     def refuse(error: OSError) -> None:
         raise error
 
-    return [Path(path) for path in walk(str(folder), refuse) if is_image_name(path)]
+    return walk(str(folder), refuse)
+
+
+def image_files(folder: Path) -> list[Path]:
+    """Return the images in `folder` at any depth, known by their name or by their content."""
+    return [Path(path) for path in visible_files(folder) if is_image(path)]
+
+
+def holds_images(folder: Path) -> bool:
+    """Say whether there is an image in `folder` at any depth."""
+    return any(map(is_image, visible_files(folder)))
 
 
 def subfolders(folder: Path) -> list[Path]:
+    """Return the folders directly in `folder` that are not hidden, by name."""
     return sorted(child for child in folder.iterdir() if child.is_dir() and not child.name.startswith(LITTER))

@@ -2,8 +2,9 @@
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -11,12 +12,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from advsieve.data.content import may_be_image
 from advsieve.data.copies import originals
 from advsieve.data.dataset import Dataset, Split
-from advsieve.data.folders import split_folder
+from advsieve.data.folders import class_files, split_folder
 from advsieve.data.imagenet import ImageNet
 from advsieve.data.images import Preprocessing
-from advsieve.data.survey import SPLITS, USUAL_SIZE, Survey, class_files, survey
+from advsieve.data.listing import visible_files
+from advsieve.data.survey import SPLITS, USUAL_SIZE, Survey, survey
 from advsieve.errors import InputError, require
 from advsieve.workdir import absolute
 
@@ -40,6 +43,7 @@ class Folder(Dataset):
     resize: int | Literal["squash"] | None
     train_share: float | None
     split_seed: int
+    bits: int
 
     pretrained_use = "fine_tuned"
 
@@ -48,13 +52,13 @@ class Folder(Dataset):
 
     def preprocessing(self, model: Preprocessing | None = None, *, is_fixed: bool = False) -> Preprocessing:
         if model and (self.size_origin == "usual" or (is_fixed and self.size_origin == "images")):
-            return model
+            return replace(model, bits=self.bits)
         resize = self.resize if isinstance(self.resize, int) else self.size
-        return Preprocessing(self.channels, self.size, resize, squash=self.resize == "squash")
+        return Preprocessing(self.channels, self.size, resize, squash=self.resize == "squash", bits=self.bits)
 
     def settled(self, *, trains: bool) -> dict[str, Any]:
         share = TRAIN_SHARE * trains if self.train_share is None else self.train_share
-        found = {"classes": list(self.names), "channels": self.channels, "size": self.size}
+        found = {"classes": list(self.names), "channels": self.channels, "size": self.size, "bits": self.bits}
         return found | {"train_share": share}
 
     @property
@@ -63,7 +67,7 @@ class Folder(Dataset):
 
     @cached_property
     def pools(self) -> dict[str, Path]:
-        return {split: folder for split in SPLITS if (folder := split_folder(self.folder, split))}
+        return {split: folder for split in SPLITS if (folder := split_folder(self.folder, split, self.names))}
 
     @property
     def is_divided(self) -> bool:
@@ -106,17 +110,35 @@ class Folder(Dataset):
             chosen.update(drawn[: max(1, round(len(drawn) * (self.train_share or 0)))])
         return chosen
 
+    def left_out(self) -> list[str]:
+        """Count the files that are or may be images and that no split uses, by the cause."""
+        listed = {str(path) for paths in self.listed.values() for path in paths}
+        others = (path for path in visible_files(self.folder) if path not in listed and may_be_image(path))
+        causes = Counter(self.cause_for(Path(path)) for path in others)
+        counts = [f"{count} {'file' if count == 1 else 'files'} {cause}" for cause, count in causes.items()]
+        if copies := len(listed) - sum(map(len, self.splits.values())):
+            counts.insert(0, f"{copies} exact {'copy' if copies == 1 else 'copies'}")
+        return counts
+
+    def cause_for(self, path: Path) -> str:
+        pools = self.pools.values()
+        if path.parent == self.folder or path.parent in pools:
+            return "outside any class folder"
+        if any(pool in path.parents for pool in pools):
+            return "in no format that is read"
+        return f"in the unused folder {path.relative_to(self.folder).parts[0]}"
+
     def describe(self) -> str:
-        shown = ", ".join(self.names[:5]) + ", ..." * (self.classes > 5)
-        found = f"{self.classes} classes ({shown})"
+        shown = [*self.names[:5], "..."] if self.classes > 5 else self.names
+        found = f"{self.classes} classes ({', '.join(shown)})"
         if self.is_archive:
             return found
-        seen, unseen = len(self.files("train")), len(self.files("test"))
-        copies = sum(map(len, self.listed.values())) - seen - unseen
-        found += f", {seen} training images and {unseen} unseen"
-        return found + (
-            f", leaving out {copies} exact {'copy' if copies == 1 else 'copies'}" if copies else ""
-        )
+        found += f", {len(self.files('train'))} training images and {len(self.files('test'))} unseen"
+        if self.bits < 16:
+            found += f", with {self.bits}-bit values in 16-bit files"
+        if left_out := self.left_out():
+            found += f", leaving out {' and '.join(left_out)}"
+        return found
 
 
 def listed_names(classes: Sequence[str | int] | Path | int) -> list[str]:
@@ -148,8 +170,22 @@ def folder_dataset(
     resize: Side | Literal["squash"] | None = None,
     train_share: Annotated[float, Field(ge=0, lt=1)] | None = None,
     split_seed: int = 0,
+    bits: Annotated[int, Field(ge=8, le=16)] | None = None,
 ) -> Folder:
-    """Read from the images whichever of `classes`, `channels` and `size` is not given."""
+    """Return the user's own data set. What is not given is read from the images.
+
+    Args:
+        name: what results call it, and its folder in `data_root` unless `path` is given.
+        data_root: where data sets are kept.
+        path: the folder of class folders, of splits, or of `train.npz` and `test.npz`.
+        classes: the names in the model's order, or a text file with one a line.
+        channels: 1 for grey, or 3 for RGB.
+        size: the side of the model's input.
+        resize: the shorter side before the centre crop, or `squash`.
+        train_share: the share of each class to train on, where there is only one split.
+        split_seed: draws that share.
+        bits: how many bits of a 16-bit file's values are in use.
+    """
     root = absolute(path or data_root / name)
     require(
         root.is_dir(),
@@ -161,8 +197,9 @@ def folder_dataset(
         not (size and isinstance(resize, int) and resize < size),
         f"resize={resize} is the shorter side before the crop, so it must be at least size={size}.",
     )
-    found = Survey([], 3, None) if classes and channels and size else survey(root)
-    names = found.names if classes is None else listed_names(classes)
+    given = [] if classes is None else listed_names(classes)
+    found = Survey([], 3, None) if given and channels and size and bits else survey(root, given)
+    names = given or found.names
     is_grey = (channels or found.channels) == 1
     return Folder(
         name=name,
@@ -178,4 +215,5 @@ def folder_dataset(
         std=GREY_STD if is_grey else ImageNet.std,
         train_share=train_share,
         split_seed=split_seed,
+        bits=bits or found.bits,
     )

@@ -9,8 +9,9 @@ from PIL import Image
 
 from advsieve.data.arrays import load_labelled
 from advsieve.data.decoding import Place, opened, read_all
-from advsieve.data.folders import split_folder
-from advsieve.data.listing import image_files, subfolders
+from advsieve.data.depth import deep_values, is_deep
+from advsieve.data.folders import class_images, split_folder
+from advsieve.data.listing import subfolders
 from advsieve.errors import require
 
 SPLITS = ("train", "test")
@@ -25,16 +26,28 @@ class Survey:
     names: list[str]
     channels: int
     size: int | None
+    bits: int = 16
 
 
-def class_files(folder: Path) -> list[Path]:
-    """Return the images inside class folders. One that lies beside them has no label."""
-    return [path for child in subfolders(folder) for path in image_files(child)]
+@dataclass(frozen=True)
+class Header:
+    """`peak` is the highest value of a 16-bit file, and None for one of 8 bits."""
+
+    size: tuple[int, int]
+    is_grey: bool
+    peak: int | None
 
 
-def header(path: Place) -> tuple[tuple[int, int], bool]:
-    with opened(path) as (image, _):
-        return image.size, image.mode != "P" and Image.getmodebase(image.mode) == "L"
+def header(path: Place) -> Header:
+    with opened(path) as (image, file):
+        is_grey = image.mode != "P" and Image.getmodebase(image.mode) == "L"
+        return Header(image.size, is_grey, int(deep_values(image, file).max()) if is_deep(image) else None)
+
+
+def bits_in_use(headers: Sequence[Header]) -> int:
+    """Return the least usual depth that holds the values of all 16-bit files. One alone may just be dark."""
+    peak = max((each.peak for each in headers if each.peak is not None), default=2**16 - 1)
+    return next(bits for bits in (8, 10, 12, 14, 16) if peak < 2**bits)
 
 
 def survey_archive(path: Path) -> Survey:
@@ -51,24 +64,28 @@ def survey_archive(path: Path) -> Survey:
     return Survey(names, 3 if images.shape[3:] == (3,) else 1, images.shape[1])
 
 
-def survey_folders(root: Path, folders: Sequence[Path]) -> Survey:
-    files = {child: image_files(child) for folder in folders for child in subfolders(folder)}
+def survey_folders(root: Path, folders: Sequence[Path], least_classes: int) -> Survey:
+    files = {child: class_images(child) for folder in folders for child in subfolders(folder)}
     filled = {child.name for child, paths in files.items() if paths}
     require(
-        len(filled) >= 2,
+        len(filled) >= least_classes,
         f"{root} needs images of at least two classes, and has {len(filled)}. Put each image in a folder "
         f"named after its class, such as {(folders[0] if folders else root) / 'cat' / '1.png'}.",
     )
     paths = [path for listed in files.values() for path in listed]
-    sizes, greys = zip(*read_all(header, paths[:: len(paths) // SAMPLED_FILES + 1]), strict=True)
+    headers = read_all(header, paths[:: len(paths) // SAMPLED_FILES + 1])
+    sizes = [each.size for each in headers]
     shorter = statistics.median_low(map(min, sizes))
     keeps_size = shorter < USUAL_SIZE or (set(sizes) == {(shorter, shorter)} and shorter <= LARGEST_KEPT_SIZE)
     # Sorted by name and with the empty ones, as torchvision's ImageFolder numbers them.
     names = sorted({child.name for child in files})
-    return Survey(names, 1 if all(greys) else 3, shorter if keeps_size else None)
+    channels = 1 if all(each.is_grey for each in headers) else 3
+    return Survey(names, channels, shorter if keeps_size else None, bits_in_use(headers))
 
 
-def survey(root: Path) -> Survey:
+def survey(root: Path, class_names: Sequence[str] = ()) -> Survey:
+    """Look at the data in `root`. `class_names` are the user's, if any were given."""
     if (root / "test.npz").is_file():
         return survey_archive(root / "test.npz")
-    return survey_folders(root, [folder for split in SPLITS if (folder := split_folder(root, split))])
+    folders = [folder for split in SPLITS if (folder := split_folder(root, split, class_names))]
+    return survey_folders(root, folders, 1 if class_names else 2)

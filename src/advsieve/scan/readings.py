@@ -34,19 +34,13 @@ class Reading:
 
 def readings_of(picture: Picture, preprocessing: Preprocessing) -> list[Reading]:
     """Return the bundle's own reading of `picture`, and then those that other usual pipelines give."""
-    pictures = {"": picture}
-    if picture.turn is not None:
-        pictures["not rotated"] = replace(picture, image=picture.as_stored())
+    pictures = [picture] if picture.turn is None else [picture, replace(picture, image=picture.as_stored())]
     readings = []
-    for name, each in pictures.items():
-        ways = {name: preprocessing}
-        # Such a file may be a saved model input, which is not resized and cropped a second time.
-        if each.image.size == preprocessing.input_size and not preprocessing.leaves_alone(each.image.size):
-            ways[f"{name}, not resized".removeprefix(", ")] = replace(preprocessing, keeps_input_size=True)
-        readings += [
-            Reading(words or None, kind_of(each, way), to_tensor(way.fit(each.image)))
-            for words, way in ways.items()
-        ]
+    for each in pictures:
+        for way in preprocessing.ways_to_fit(each.image.size):
+            departures = {"not rotated": each is not picture, "not resized": way is not preprocessing}
+            name = ", ".join(words for words, applies in departures.items() if applies)
+            readings.append(Reading(name or None, kind_of(each, way), to_tensor(way.fit(each.image))))
     return readings
 
 

@@ -50,7 +50,7 @@ class ImportedImages(ShardedStage):
         def read(rows: Tensor) -> dict[str, Tensor]:
             clean, labels = all_images[rows], all_labels[rows]
             attacked = (target.logits(clean).argmax(1) == labels) & (twins[rows] != NO_TWIN)
-            images, made = as_float(clean), given[twins[rows][attacked]]
+            images, made = as_float(clean), given.read(twins[rows][attacked], clean[attacked])
             images[attacked] = as_float(as_uint8(made) if self.pixels == "uint8" else made)
             self.check_pairs(as_float(clean[attacked]), images[attacked])
             logits = target.logits(images)

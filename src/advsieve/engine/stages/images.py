@@ -12,10 +12,10 @@ from advsieve.cache.entries import Draft, checksum
 from advsieve.cache.shards import Layout, Producer, ShardedStage, ShardTable
 from advsieve.cache.stage import Placement, Stage
 from advsieve.cache.store import Cache
+from advsieve.data.content import is_image
 from advsieve.data.dataset import Dataset, Split
 from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages
-from advsieve.data.listing import is_image_name
 from advsieve.engine.plan import Plan
 from advsieve.engine.stages.files import UserFiles, fingerprint
 from advsieve.errors import NotRunError
@@ -73,7 +73,7 @@ def find_source(cache: Cache, plan: Plan, split: Split, *, decodes: bool = True)
     digest = checksum(names.encode(errors="surrogateescape"))
     source = Source(plan.dataset, split, fingerprint(cache, paths), digest, preprocessing)
     size = len(paths) * preprocessing.channels * preprocessing.size**2
-    if decodes and is_image_name(paths[0].name) and size <= MOST_DECODED_BYTES:
+    if decodes and is_image(paths[0]) and size <= MOST_DECODED_BYTES:
         whole = PartImages(source, list(range(len(paths))))
         return replace(source, decoded=ShardTable(cache.ensure(whole), whole.layout)), len(paths)
     return source, int(cache.ensure(Census(source, decodes)).read_json("count.json"))
