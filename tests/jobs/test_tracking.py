@@ -4,14 +4,22 @@ import socket
 import subprocess
 import sys
 import urllib.request
+from functools import partialmethod
 
 import pandas as pd
 import pytest
 import yaml
+from mlflow import MlflowClient
 from PIL import Image
 
+from advsieve.results import Result
+from advsieve.tracking.results import log_result, log_settings
+from advsieve.tracking.runs import read_runs
+from advsieve.tracking.store import Store
+from advsieve.workdir import Workdir
 
-def test_a_run_can_be_found_by_its_settings_and_holds_its_figures(reference, tmp_path):
+
+def test_a_run_can_be_found_by_its_settings_and_holds_its_metrics(reference, tmp_path):
     wanted = {"dataset": "mnist", "model": "watched", "attack": "watched", "eps": "0.3", "detector": "ebd"}
     wanted |= {"bit_depth": "6", "pixels": "uint8", "seed": "0", "attack.steps": "5"}
     (run,) = reference.runs(" and ".join(f"params.`{name}` = '{value}'" for name, value in wanted.items()))
@@ -35,6 +43,35 @@ def test_a_run_can_be_found_by_its_settings_and_holds_its_figures(reference, tmp
         for point in client.get_metric_history(run.info.run_id, "fpr_sweep/detection_rate")
     }
     assert charted[round(at_default["calibrated_fpr"] * 10_000)] == result["detection_rate"]
+
+
+def test_a_run_has_the_method_that_really_ran_and_its_doubts(new_bench, reference):
+    bench, result = new_bench(), Result.load(reference.folder())
+    result.settings["attack.method"], result.doubts = "queries", ["The mean fits badly."]
+    with Store(Workdir(bench.workdir)).run("s", "attack.method=orthogonal seed=0") as run:
+        log_settings(run, {"attack": {"method": "orthogonal", "eps": 8 / 255}}, {"attack": "adaptive"})
+        log_result(run, result, {})
+    (found,) = bench.runs()
+    assert found.info.run_name == "attack.method=queries seed=0"
+    assert found.data.params == {"attack": "adaptive", "attack.eps": "8/255", "attack.method": "queries"}
+    assert (found.data.tags["doubts"], found.data.tags["chance"]) == (result.doubts[0], result.chance)
+
+
+def test_the_report_finds_the_studies_past_mlflows_first_page(new_bench, monkeypatch):
+    workdir = Workdir(new_bench().workdir)
+    for study in "abc":
+        with Store(workdir).run(study, "job"):
+            pass
+    one_a_page = partialmethod(MlflowClient.search_experiments, max_results=1)
+    monkeypatch.setattr(MlflowClient, "search_experiments", one_a_page)
+    assert [gap.study for gap in read_runs(workdir, [], {}, "").gaps] == ["a", "b", "c"]
+
+
+def test_other_hydra_programs_do_not_load_the_sweeper():
+    program = "import sys, hydra.core.plugins as p; p.Plugins.instance(); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
+    assert "hydra_plugins.hydra_joblib_launcher" in modules
+    assert "advsieve" not in modules.replace("_editable_impl_advsieve", "")
 
 
 def test_the_dashboard_serves_the_runs_and_a_job_can_log_to_it(new_bench, reference, monkeypatch):

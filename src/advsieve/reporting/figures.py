@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -16,7 +17,6 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from advsieve.data.images import to_pillow
-from advsieve.evaluation.calibration import Scores
 from advsieve.evaluation.curves import roc
 from advsieve.evaluation.measurement import ScoredPart
 from advsieve.pixels import as_float, as_uint8
@@ -143,10 +143,8 @@ def job_figures(result: Result, part: ScoredPart, clean: Rows, attacked: Rows) -
     return figures
 
 
-def heat_map(
-    title: str, values: Scores, rows: Sequence[str], columns: Sequence[str], names: Sequence[str]
-) -> bytes:
-    figure = Figure((4 + 0.7 * len(columns), 1.8 + 0.4 * len(rows)), dpi=110, layout="constrained")
+def heat_map(title: str, rates: pd.DataFrame) -> bytes:
+    figure = Figure((4 + 0.7 * len(rates.columns), 1.8 + 0.4 * len(rates)), dpi=110, layout="constrained")
     figure.suptitle(title, size=9, parse_math=False)
-    draw_heat_map(figure.add_subplot(), values, rows, columns, names)
+    draw_heat_map(rates, figure.add_subplot())
     return png(figure)

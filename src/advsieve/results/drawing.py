@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, NullLocator
@@ -78,16 +79,15 @@ class NotebookFigure(Figure):
         return file.getvalue()
 
 
-def draw_heat_map(
-    axes: Axes, values: Scores, rows: Sequence[str], columns: Sequence[str], names: Sequence[str]
-) -> None:
-    """`names` are those of the settings along the rows and along the columns. NaN is unmeasured."""
+def draw_heat_map(rates: pd.DataFrame, axes: Axes) -> None:
+    """The names of the index and of the columns of `rates` label the axes. NaN is unmeasured."""
+    values = rates.to_numpy(float)
     axes.imshow(values, cmap="cividis", vmin=0, vmax=1, aspect="auto", interpolation="none")
-    for axis, labels, name in ((axes.yaxis, rows, names[0]), (axes.xaxis, columns, names[1])):
+    for axis, labels in ((axes.yaxis, rates.index), (axes.xaxis, rates.columns)):
         axis.set_major_locator(FixedLocator(range(len(labels))))
         axis.set_ticklabels(labels, parse_math=False)
-        axis.set_label_text(name, parse_math=False)
-    if max(map(len, columns)) > 8:
+        axis.set_label_text(labels.name, parse_math=False)
+    if max(map(len, rates.columns)) > 8:
         axes.tick_params("x", labelrotation=30, labelrotation_mode="xtick")
     for (row, column), value in np.ndenumerate(values):
         text = "none" if np.isnan(value) else f"{value:.1%}"

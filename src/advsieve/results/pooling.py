@@ -121,5 +121,4 @@ def pool_seeds(records: Sequence[Record]) -> Row:
 
 def pool_records(records: Iterable[Record]) -> list[Row]:
     """Return a row for each study and set of settings among `records`, which come oldest first."""
-    groups = group_by(records, lambda record: (record.study, frozenset(record.settings.items())))
-    return [pool_seeds(same) for same in groups.values()]
+    return [pool_seeds(same) for same in group_by(records, lambda record: record.identity).values()]

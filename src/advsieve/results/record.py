@@ -38,6 +38,11 @@ class Record:
     def seed(self) -> int:
         return int(self.content["seed"])
 
+    @property
+    def identity(self) -> object:
+        """What the jobs that differ in their seed alone have in common."""
+        return self.study, frozenset(self.settings.items())
+
     @contextmanager
     def opened(self, file: str) -> Iterator[io.BytesIO]:
         """Give `file` to a block that parses it."""
@@ -52,7 +57,7 @@ class Record:
         import pandas as pd
 
         with self.opened(file) as content:
-            frame = pd.read_csv(content, usecols=list(types), dtype=types, float_precision="round_trip")
+            frame = pd.read_csv(content, usecols=list(types), dtype=types)
         return [frame[name].to_numpy() for name in types]
 
     def scores(self) -> JobScores:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from advsieve.reporting.figures import heat_map
 from advsieve.reporting.report.leaderboard import TIMINGS, leaderboard
@@ -173,12 +173,10 @@ def summary_csv(groups: Sequence[Group]) -> bytes:
 def summary_map(groups: Sequence[Group]) -> bytes | None:
     """Return a heat map with the last varied setting across, if two or more vary and it stays readable."""
     *down, across = list(groups[0].varied) or [""]
-    places = [(", ".join(filter(None, map(g.labels.get, down))), g.labels.get(across, "")) for g in groups]
-    rows, columns = (list(dict.fromkeys(labels)) for labels in zip(*places, strict=True))
-    if not down or max(len(rows), len(columns)) > LARGEST_MAP:
-        return None
-    values = np.full((len(rows), len(columns)), np.nan)
-    for group, (row, column) in zip(groups, places, strict=True):
-        values[rows.index(row), columns.index(column)] = group.row[DETECTION].value
+    columns: dict[str, dict[str, float | None]] = {}
+    for group in groups:
+        row = ", ".join(filter(None, map(group.labels.get, down)))
+        columns.setdefault(group.labels.get(across, ""), {})[row] = group.row[DETECTION].value
+    rates = pd.DataFrame(columns).rename_axis(index=", ".join(down), columns=across)
     title = f"detection rate\n{textwrap.fill(shared_conditions(groups), 70)}"
-    return heat_map(title, values, rows, columns, [", ".join(down), across])
+    return heat_map(title, rates) if down and max(rates.shape) <= LARGEST_MAP else None

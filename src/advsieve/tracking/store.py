@@ -115,7 +115,7 @@ class Store:
                 draft.rename(database)
 
     def follow_move(self) -> None:
-        """MLflow records absolute paths, and offers no call to change them once `workdir` has moved."""
+        """MLflow makes every artifact path absolute, and has no call or command that changes one later."""
         with closing(sqlite3.connect(self.workdir.mlflow / DATABASE, timeout=60)) as database, database:
             ours = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE ?"
             for (old,) in database.execute(ours, ["file://%/mlflow/artifacts"]).fetchall():

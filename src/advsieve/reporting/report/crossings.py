@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import pandas as pd
+
 from advsieve.reporting.report.table import Table, cell
 from advsieve.results.boards import DETECTION, SIZE, attack_order
 from advsieve.results.naming import Names, natural, protocol_titles
@@ -11,6 +13,8 @@ from advsieve.results.pooling import PROTOCOL, Row, group_by
 from advsieve.results.settings import is_same
 
 BUDGET = ("attack.eps", "effective_eps", "fit_attack.eps")
+
+Matrix = dict[tuple[str, str], Row]
 
 
 def spans(rows: Sequence[Row], without: Sequence[str]) -> Iterator[tuple[str, list[Row]]]:
@@ -61,48 +65,38 @@ def with_budget(candidates: Sequence[Row], row: Row, key: str) -> Row | None:
 
 
 @dataclass(frozen=True)
-class Matrix:
-    facet: str
-    cells: dict[tuple[str, str], Row]
-
-    def labels(self, axis: int) -> list[str]:
-        return sorted({place[axis] for place in self.cells}, key=natural)
-
-
-@dataclass(frozen=True)
 class Transfer:
     """Detection rates by two settings, whose names are `axes`, with a matrix for each value of the others."""
 
     title: str
     scope: str
     axes: tuple[str, str]
-    matrices: list[Matrix]
+    matrices: dict[str, Matrix]
+
+    def frames(self, shown: Callable[[Row | None], object]) -> Iterator[tuple[str, pd.DataFrame]]:
+        """Yield each matrix by its name, with what is `shown` of each row."""
+        for facet, cells in self.matrices.items():
+            rows, columns = (sorted(set(labels), key=natural) for labels in zip(*cells, strict=True))
+            frame = pd.DataFrame([[shown(cells.get((r, c))) for c in columns] for r in rows], rows, columns)
+            yield facet, frame.rename_axis(index=self.axes[0], columns=self.axes[1])
 
     def tables(self) -> Iterator[Table]:
-        for matrix in self.matrices:
-            rows = [
-                [down, *(cell(matrix.cells.get((down, across)), DETECTION) for across in matrix.labels(1))]
-                for down in matrix.labels(0)
-            ]
-            note = f"Columns are the {self.axes[1]}."
-            yield Table(
-                self.title, f"{self.scope}, {matrix.facet}", [self.axes[0], *matrix.labels(1)], rows, note
-            )
+        for facet, frame in self.frames(partial(cell, name=DETECTION)):
+            header, note = [self.axes[0], *frame], f"Columns are the {self.axes[1]}."
+            yield Table(self.title, f"{self.scope}, {facet}", header, list(frame.itertuples(name=None)), note)
 
 
 def crosses(row: Row) -> bool:
     return row.is_fitted_elsewhere or row.settings["source_model"] != row.settings["model"]
 
 
-def matrices(rows: Sequence[Row], place: Sequence[Callable[[Row], str]]) -> list[Matrix]:
+def matrices(rows: Sequence[Row], place: Sequence[Callable[[Row], str]]) -> dict[str, Matrix]:
     """`place` gives a row's facet, and its labels down and across. A diagonal alone shows no transfer."""
     facet, down, across = place
     by_size = sorted(rows, key=lambda row: int(row.settings[SIZE]))  # The larger of two samples is shown.
-    found = [
-        Matrix(name, {(down(row), across(row)): row for row in same})
-        for name, same in sorted(group_by(by_size, facet).items(), key=lambda item: natural(item[0]))
-    ]
-    return [each for each in found if len(each.cells) > 1 and any(map(crosses, each.cells.values()))]
+    facets = group_by(by_size, facet)
+    found = {name: {(down(r), across(r)): r for r in facets[name]} for name in sorted(facets, key=natural)}
+    return {name: each for name, each in found.items() if len(each) > 1 and any(map(crosses, each.values()))}
 
 
 def transfers(rows: Sequence[Row]) -> Iterator[Transfer]:

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from advsieve.reporting.report.charts import Chart
-from advsieve.reporting.report.crossings import BUDGET, Matrix, Transfer
+from advsieve.reporting.report.crossings import BUDGET, Transfer
 from advsieve.results.boards import DETECTION, EVASION, SIZE, Board
 from advsieve.results.drawing import NEUTRAL, Style, draw_heat_map, rate_axis, roc_axes, styles
 from advsieve.results.naming import Names, natural
@@ -138,17 +138,10 @@ def budget_charts(board: Board) -> Iterator[Chart]:
             yield Chart(title, board.title, panels, legend, BARS, size=(4.4, 3))
 
 
-def draw_matrix(matrix: Matrix, names: Sequence[str], axes: Axes) -> None:
-    rows, columns = matrix.labels(0), matrix.labels(1)
-    values = np.full((len(rows), len(columns)), np.nan)
-    for (down, across), row in matrix.cells.items():
-        values[rows.index(down), columns.index(across)] = row[DETECTION].value
-    draw_heat_map(axes, values, rows, columns, names)
-
-
 def heat_maps(transfer: Transfer) -> Chart:
-    panels = [(matrix.facet, partial(draw_matrix, matrix, transfer.axes)) for matrix in transfer.matrices]
-    rows, columns = (max(len(matrix.labels(axis)) for matrix in transfer.matrices) for axis in (0, 1))
+    frames = dict(transfer.frames(lambda row: row and row[DETECTION].value))
+    panels = [(facet, partial(draw_heat_map, rates)) for facet, rates in frames.items()]
+    rows, columns = (max(rates.shape[axis] for rates in frames.values()) for axis in (0, 1))
     size = 1.7 + 0.65 * columns, 1.4 + 0.4 * rows
     note = "The tables beside this figure give the intervals."
     return Chart(transfer.title, transfer.scope, panels, {}, note, size, max(1, int(11 / size[0])))

@@ -20,10 +20,10 @@ from advsieve.workdir import Workdir, absolute, write_atomically
 PANELS, PAIRS = 130, 100
 """As many as leave a report on 1,000 runs under 20 s."""
 READING = (
-    "Brackets hold 95% intervals, which include the threshold's own noise. With several seeds a metric is "
-    "their mean ± their standard deviation, and its interval the mean of theirs. Nothing is averaged across "
-    "protocols. Unless its name says otherwise, a detector that learns from attacks was fitted on the one "
-    "that it meets."
+    "Brackets hold 95% intervals, which for detection include the threshold's own noise. With several seeds "
+    "a metric is their mean ± their standard deviation, and its interval the mean of theirs. Nothing is "
+    "averaged across protocols. Unless its name says otherwise, a detector that learns from attacks was "
+    "fitted on the one that it meets."
 )
 
 
@@ -49,7 +49,7 @@ def write_results(folder: Path, rows: list[Row]) -> None:
 def write_page(folder: Path, found: Found, rows: list[Row], options: argparse.Namespace) -> None:
     sections = make_sections(rows, found.gaps, options.compare)
     counted = sum(row.seeds for row in rows)
-    seeds = len({(each.study, each.seed, frozenset(each.settings.items())) for each in found.records})
+    seeds = len({(each.identity, each.seed) for each in found.records})
     repeats, gaps = len(found.records) - seeds, len(found.gaps)
     notes = [f"Jobs: {counted:,}. Repeats, counted once: {repeats:,}. Without a result: {gaps:,}."]
     if seeds > counted:
