@@ -4,6 +4,8 @@ from collections import Counter
 import pandas as pd
 import pytest
 
+from advsieve.bundle import read_description
+
 
 def test_a_sweep_is_one_parent_with_named_jobs_and_pools_seeds(bench, capsys):
     assert bench.status("-m", "attack.eps=0.2,0.3", "bit_depth=2,6", "seed=0,1", "study=[b]x[/b]") == 0
@@ -46,10 +48,15 @@ def test_a_role_can_be_swept_against_its_default(bench):
     assert [bench.result(job)["conditions"]["fit_attack"] for job in (0, 1)] == ["watched", "fgsm"]
 
 
-def test_each_job_of_a_sweep_exports_its_own_bundle(bench, tmp_path):
+def test_each_job_of_a_sweep_exports_its_own_bundle(bench, tmp_path, capsys):
     assert bench.status("-m", "bit_depth=2,6", f"export={tmp_path}") == 0
-    bundles = [json.loads((tmp_path / str(job) / "bundle.json").read_text())["description"] for job in (0, 1)]
-    assert [bundle["threshold"] for bundle in bundles] == [bench.result(job)["threshold"] for job in (0, 1)]
+    thresholds = [read_description(tmp_path / str(job)).threshold for job in (0, 1)]
+    assert thresholds == [bench.result(job)["threshold"] for job in (0, 1)]
+    for folder, words in ((tmp_path / "0", "inside the bundle"), (tmp_path, "bundles 1 would stay")):
+        assert bench.status("-m", "bit_depth=3", f"export={folder}") == 2
+        assert words in capsys.readouterr().err
+    assert bench.status("-m", "bit_depth=2,9", f"export={tmp_path}") == 1
+    assert f"{tmp_path / '1'} may be an earlier run's" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("launcher", [("joblib", "hydra.launcher.n_jobs=3"), ("submitit_local",)])

@@ -11,6 +11,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from advsieve.bundle.destination import is_bundle
 from advsieve.cache.store import Cache
 from advsieve.config.overrides import ROLES, user_key
 from advsieve.config.presets import as_chosen
@@ -32,7 +33,7 @@ from advsieve.results.text import describe, number
 from advsieve.sweeps.state import FAILURE, SweepState, write_json
 from advsieve.tracking.results import log_result, log_settings
 from advsieve.tracking.store import Run, Store
-from advsieve.workdir import Workdir, write_atomically
+from advsieve.workdir import Workdir, absolute, write_atomically
 
 
 def plan_job(composed: DictConfig, choices: dict[str, str], number_in_sweep: int | None) -> Plan:
@@ -120,6 +121,8 @@ def run_in_sweep(launch: Launch, sweep: SweepState) -> None:
     except Exception as error:
         not_run = isinstance(error, NotRunError)
         warn(f"{place} {'was not run' if not_run else 'failed'}: {explain(error)}")
+        if (root := launch.config.get("export")) and is_bundle(old := absolute(root) / str(launch.number)):
+            warn(f"{place}: the bundle {old} may be an earlier run's, as this job did not finish.")
         (launch.folder / RESULT).unlink(missing_ok=True)
         with suppress(OSError):  # The disk may be full. The summary counts a job without a result as failed.
             write_json(

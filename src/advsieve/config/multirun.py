@@ -9,6 +9,7 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig
 
 from advsieve.arguments import validate
+from advsieve.bundle import check_sweep_destination
 from advsieve.config.preflight import check_jobs
 from advsieve.config.studies import sweep_jobs
 from advsieve.distributed import cluster
@@ -20,7 +21,7 @@ from advsieve.reporting.terminal import dashboard_hint, say, warn
 from advsieve.sweeps.state import NO_RESULT, Failure, SweepState
 from advsieve.sweeps.summary import group_seeds, print_summary, summary_csv, summary_map, summary_tags
 from advsieve.tracking.store import Run, Store
-from advsieve.workdir import Workdir, write_atomically
+from advsieve.workdir import Workdir, absolute, write_atomically
 
 
 def jobs_at_once(config: DictConfig, jobs: int) -> int:
@@ -41,6 +42,8 @@ def start(config: DictConfig) -> None:
     jobs = [job.varied for job in planned]
     for key in ("workdir", "study"):
         require(key not in jobs[0], f"A sweep has one {key}. Run one command for each.")
+    if config.get("export"):
+        check_sweep_destination(absolute(config.export), len(jobs))
     launcher, at_once = config.hydra.launcher, jobs_at_once(config, len(jobs))
     require(
         not cluster.joined or launcher._target_.endswith("BasicLauncher"),
