@@ -36,7 +36,7 @@ class ImageStatistics(Stage):
 
     @torch.no_grad()
     def run(self, draft: Draft, rank: Rank) -> None:
-        detector, found = self.detector.load(rank.device).eval(), defaultdict(list)
+        detector, found = self.detector.load(rank.device).eval(), defaultdict[str, list[float]](list)
         for images in batches(self.images, self.images.layout.rows_a_shard):
             for name, values in detector.image_statistics(images.to(detector.device)).items():
                 found[name] += values.tolist()
