@@ -1,6 +1,7 @@
 """All of a bundle but its tensors: what to build, and what it was measured to do on each kind of file."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from advsieve.data.images import Preprocessing
 from advsieve.data.kinds import PLAIN, Kind
 from advsieve.errors import require
-from advsieve.evaluation.rates import Rate, Threshold, is_above_chance
+from advsieve.evaluation.rates import Rate, Threshold, is_above_chance, proportion
 from advsieve.models.design import TargetDesign
 from advsieve.pixels import Pixels
 from advsieve.spec import ObjectSpec
@@ -59,12 +60,12 @@ class Measurement:
             pixels: `float` if the attacks were not rounded to 8 bits, as those in a file are.
         """
         calibration, clean, attacks = (np.asarray(each, np.float64) for each in (calibration, clean, attacks))
-        threshold = Threshold(calibration, fpr)
-        rates = threshold.flagged(attacks), threshold.flagged(clean)
+        threshold = Threshold(calibration, fpr, clean)
+        rates = threshold.flagged(attacks), proportion(clean > threshold.value)
         scores = calibration.tolist(), clean.tolist(), attacks.tolist()
         return cls(kind, fpr, threshold.value, *rates, *scores, attack, pixels)
 
-    @property
+    @cached_property
     def shortfall(self) -> str | None:
         """Why a file of this kind that passes the threshold may still be an attack, or None."""
         if self.detection.value is None:

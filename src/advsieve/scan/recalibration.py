@@ -31,8 +31,10 @@ def counted_again(old: Measurement, calibration: Sequence[float], fpr: float, *,
 
 
 def with_own_rate(measurement: Measurement) -> Measurement:
-    calibration = np.array(measurement.calibration_scores)
-    return replace(measurement, recalibration=Threshold(calibration, measurement.fpr).flagged(calibration))
+    """The job's clean images are unlike the user's files, so they say nothing of this threshold's noise."""
+    own, attacks = np.array(measurement.calibration_scores), np.array(measurement.attack_scores)
+    threshold = Threshold(own, measurement.fpr)
+    return replace(measurement, detection=threshold.flagged(attacks), recalibration=threshold.flagged(own))
 
 
 def recalibrate(
