@@ -13,7 +13,7 @@ defaults:
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
-bit_depth: ${dataset.suggested.bit_depth}
+bit_depth: auto  # short for detector.bit_depth, and ignored by a detector that has none
 pixels: uint8
 fpr: 0.025
 seed: 0

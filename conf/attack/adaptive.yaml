@@ -1,4 +1,4 @@
 _target_: advsieve.attacks.Adaptive
+defaults: [/signature/Adaptive@_here_, _self_]
+
 eps: ${dataset.suggested.eps}
-steps: 100
-method: orthogonal  # or selective, queries, random

@@ -1,5 +1,2 @@
 _target_: advsieve.attacks.DeepFool
-candidates: 4  # the image's own class included
-steps: 50
-overshoot: 0.02
-margin: 0.0  # how far past the boundary to push, in logits
+defaults: [/signature/DeepFool@_here_, _self_]

@@ -1,5 +1,4 @@
 _target_: advsieve.attacks.DeepFool
-candidates: 10  # the image's own class included
-steps: 50
-overshoot: 0.02
-margin: 0.0  # how far past the boundary to push, in logits
+defaults: [/signature/DeepFool@_here_, _self_]
+
+candidates: 10

@@ -1,4 +1,4 @@
 _target_: advsieve.attacks.FGSM
+defaults: [/signature/FGSM@_here_, _self_]
+
 eps: ${dataset.suggested.eps}
-target: null  # next, least_likely, random or a class index
-precision: float32

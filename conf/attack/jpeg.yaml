@@ -1,5 +1,2 @@
 _target_: advsieve.attacks.SavedAsJPEG
-quality: 75
-attack:
-  _target_: advsieve.attacks.MIM
-  eps: ${dataset.suggested.eps}
+defaults: [/signature/SavedAsJPEG@_here_, _self_]

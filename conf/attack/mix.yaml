@@ -1,4 +1,2 @@
 _target_: advsieve.attacks.Mix
-defaults:
-  - /common/mix@_here_
-  - _self_
+defaults: [/signature/Mix@_here_, _self_]

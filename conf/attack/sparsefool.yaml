@@ -1,3 +1,2 @@
 _target_: advsieve.attacks.SparseFool
-steps: 50
-reach: 3.0  # the paper's lambda
+defaults: [/signature/SparseFool@_here_, _self_]

@@ -16,17 +16,9 @@ dataset:
   suggested:  # of_size is a share of the model's input size
     eps: 8/255
     uap_eps: 10/255
-    bit_depth: 7
-    window: {of_size: 0.12, least: 5}
-    cutoff: {of_size: 0.25, least: 1}
-    backbone: resnet18
-    detector_rate: 0.001
-    detector_epochs: 8
-    detector_batch_size: 16
     samples: {fit: 2000, calibration: 2000, evaluation: 2000}
     training: {optimizer: adamw, learning_rate: 0.0005, epochs: 15, batch_size: 16, weight_decay: 0.01}
     augmentation: {shift: {of_size: 0.07, least: 1}, flip: false}
-    squeezing: {bits: 5, median: 2, non_local: [11, 3, 4]}
 
 shares:  # a small folder needs more than a fifth for the 39 calibration images of fpr=0.025
   fit: 0.35

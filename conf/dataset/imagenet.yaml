@@ -9,14 +9,6 @@ dataset:
   suggested:
     eps: 4/255
     uap_eps: 10/255
-    bit_depth: 7
-    window: 27
-    cutoff: 56
-    backbone: resnet50
-    detector_rate: 0.001
-    detector_epochs: 8
-    detector_batch_size: 16
     samples: {fit: 10000, calibration: 2000, evaluation: 5000}
     training: {optimizer: sgd, learning_rate: 0.1, epochs: 90, batch_size: 256, weight_decay: 0.0001}
     augmentation: {shift: 16, flip: true}
-    squeezing: {bits: 5, median: 2, non_local: [11, 3, 4]}

@@ -9,14 +9,6 @@ dataset:
   suggested:
     eps: 0.3
     uap_eps: 0.3
-    bit_depth: 6
-    window: 5
-    cutoff: 7
-    backbone: resnet20
-    detector_rate: 0.005
-    detector_epochs: 3
-    detector_batch_size: 32
     samples: {fit: 2000, calibration: 2000, evaluation: 2000}
     training: {optimizer: adam, learning_rate: 0.01, epochs: 12, batch_size: 128, weight_decay: 0.0}
     augmentation: {shift: 2, flip: false}
-    squeezing: {bits: 1, median: 2, non_local: null}

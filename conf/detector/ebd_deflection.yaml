@@ -1,4 +1,2 @@
 _target_: advsieve.detectors.DeflectionEBD
-deflections: 200
-window: 10
-sigma: 0.04
+defaults: [/signature/DeflectionEBD@_here_, _self_]

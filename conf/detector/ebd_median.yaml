@@ -1,2 +1,2 @@
 _target_: advsieve.detectors.MedianEBD
-window: 2
+defaults: [/signature/MedianEBD@_here_, _self_]

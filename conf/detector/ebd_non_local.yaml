@@ -1,4 +1,2 @@
 _target_: advsieve.detectors.NonLocalEBD
-search: 11
-patch: 3
-strength: 25  # in grey levels
+defaults: [/signature/NonLocalEBD@_here_, _self_]

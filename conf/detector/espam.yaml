@@ -1,4 +1,4 @@
 _target_: advsieve.detectors.ESRM
+defaults: [/signature/ESRM@_here_, _self_]
+
 model: spam
-classes_tried: 3  # 0 weighs all pixels alike, and needs no target
-learners: 100

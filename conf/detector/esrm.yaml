@@ -1,4 +1,2 @@
 _target_: advsieve.detectors.ESRM
-model: srm
-classes_tried: 3  # 0 weighs all pixels alike, and needs no target
-learners: 100
+defaults: [/signature/ESRM@_here_, _self_]

@@ -1,2 +1,2 @@
 _target_: advsieve.detectors.Mahalanobis
-layers: 9  # at most this many, or a list of names
+defaults: [/signature/Mahalanobis@_here_, _self_]

@@ -1,2 +1,2 @@
 _target_: advsieve.detectors.SpectralDefense
-logarithm: false
+defaults: [/signature/SpectralDefense@_here_, _self_]

@@ -1,20 +1,29 @@
 """The one way in which settings are checked: pydantic constraints on a typed signature."""
 
 import inspect
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING
 from functools import cache, partial, wraps
-from numbers import Integral, Real
 from typing import Annotated, Any, ParamSpec, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
 from advsieve.errors import InputError, require
 
-Count = Annotated[int, Field(ge=1)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+def not_a_switch(value: Any) -> Any:
+    """Refuse true and false, which pydantic would read as 1 and 0."""
+    require(not isinstance(value, bool), "Input should be a number")
+    return value
+
+
+NUMBER = BeforeValidator(not_a_switch)
+Count = Annotated[int, Field(ge=1), NUMBER]
+Natural = Annotated[int, Field(ge=0), NUMBER]
+AtLeastTwo = Annotated[int, Field(ge=2), NUMBER]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), NUMBER]
+NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), NUMBER]
+Proportion = Annotated[float, Field(gt=0, le=1), NUMBER]
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -110,32 +119,3 @@ def check_fields(instance: Any) -> None:
     given = {name: getattr(instance, name) for name in parameters_of(own)}
     for name, value in checked_arguments(own, given, "").items():
         object.__setattr__(instance, name, value)
-
-
-def is_number(value: object, kind: type) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
-
-
-def check_count(name: str, value: int, least: int = 1) -> None:
-    require(
-        is_number(value, Integral) and value >= least,
-        f"{name} must be a whole number of at least {least}, not {value!r}.",
-    )
-
-
-def check_positive(name: str, value: float) -> None:
-    require(
-        is_number(value, Real) and 0 < value < math.inf,
-        f"{name} must be a finite number above 0, not {value!r}.",
-    )
-
-
-def check_not_negative(name: str, value: float) -> None:
-    require(
-        is_number(value, Real) and 0 <= value < math.inf,
-        f"{name} must be a finite number of at least 0, not {value!r}.",
-    )
-
-
-def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
-    require(value in choices, f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")

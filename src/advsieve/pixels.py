@@ -3,11 +3,14 @@
 from typing import Literal
 
 import torch
+from pydantic import SkipValidation
 from torch import Tensor
 
 from advsieve.errors import InputError, require
 
 Pixels = Literal["uint8", "float"]
+Images = SkipValidation[Tensor]
+"""A batch in a checked signature. It is left to `check_images`, whose errors say more."""
 
 
 def check_layout(images: Tensor) -> None:

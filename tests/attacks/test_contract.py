@@ -14,6 +14,7 @@ from omegaconf import OmegaConf
 from torch import nn
 
 from advsieve.attacks import Guard, TorchAttack
+from advsieve.defaults import DataInfo, default_settings, with_data_defaults
 from advsieve.detectors import Detector
 from advsieve.engine.settings import read_fractions
 from advsieve.errors import InputError
@@ -43,11 +44,12 @@ class Roughness(Detector):
 
 def read(path):
     node = OmegaConf.merge(OmegaConf.load(path), OVERRIDES.get(path.stem, {}))
+    kind = get_class(node.pop("_target_"))
     if node.pop("defaults", None):
-        node.merge_with(OmegaConf.load(FOLDER.parent / "common" / path.name))
+        node = OmegaConf.merge(default_settings(kind), node)
     root = OmegaConf.create({"dataset": {"suggested": {"eps": 0.1, "uap_eps": 0.1}}, "fit_attack": node})
     settings = read_fractions(OmegaConf.to_container(root.fit_attack, resolve=True))
-    return get_class(settings.pop("_target_")), settings
+    return kind, with_data_defaults(kind, settings, DataInfo(eps=0.1))
 
 
 @pytest.fixture(params=CONFIGS, ids=lambda path: path.stem)

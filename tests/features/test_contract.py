@@ -122,12 +122,12 @@ def test_bad_images_are_refused(function, images, message):
 @pytest.mark.parametrize(
     ("name", "setting", "values"),
     [
-        ("entropy_difference", "bit_depth", [0, 8, 6.5, True, "7"]),
+        ("entropy_difference", "bit_depth", [0, 8, 6.5, True, "seven"]),
         ("reduce_bit_depth", "bit_depth", [0, 8, None]),
         ("local", "window", [0, -3, 2.5, None]),
         ("tiled", "window", [0, 2.5]),
         ("tiled", "clip_limit", [0, -1, float("nan")]),
-        ("high_pass", "cutoff", [0, -1, float("inf"), float("nan"), "8"]),
+        ("high_pass", "cutoff", [0, -1, float("inf"), float("nan"), True]),
         ("high_pass", "filter", ["box", None]),
     ],
 )
@@ -135,6 +135,12 @@ def test_bad_settings_are_refused_by_name(name, setting, values):
     for value in values:
         with pytest.raises(InputError, match=setting):
             FUNCTIONS[name](noise(1, 1, 4, 4), **{setting: value})
+
+
+def test_settings_may_be_numpys_numbers():
+    images = noise(1, 1, 8, 8)
+    for name, setting, value in (("local", "window", np.int64(3)), ("high_pass", "cutoff", np.float32(1.5))):
+        assert torch.equal(*(FUNCTIONS[name](images, **{setting: each}) for each in (value, value.item())))
 
 
 def test_an_error_on_a_worker_thread_reaches_the_caller(set_threads):

@@ -114,7 +114,7 @@ def test_bfloat16_is_used_when_asked_unless_it_would_distort_the_model():
 
 @pytest.mark.parametrize("supported", [False, True])
 def test_auto_follows_the_hardware(monkeypatch, supported):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: supported)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": supported})
     tuned, images = TunedModel(Wired(plain)), torch.rand(4, 3, 8, 8)
     expected = "bfloat16" if supported and torch.backends.mkldnn.is_available() else "float32"
     assert torch.equal(tuned(images, "auto"), tuned(images, expected))

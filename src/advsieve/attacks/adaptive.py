@@ -1,15 +1,15 @@
 """Attacks on the target and a fitted detector together (Bryniarski et al. 2022)."""
 
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, Self, get_args
+from typing import ClassVar, Literal, Self
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from advsieve.arguments import check_choice, check_count
-from advsieve.attacks.base import Attack, Guard, Scorer
-from advsieve.attacks.budget import check_eps, per_image, quantize, usable_eps, whole_levels
+from advsieve.arguments import Count
+from advsieve.attacks.base import BoundedAttack, Guard, Scorer
+from advsieve.attacks.budget import per_image, quantize, whole_levels
 from advsieve.attacks.evasion import Evasion, random_search
 from advsieve.attacks.goal import Goal
 from advsieve.errors import InputError
@@ -49,7 +49,7 @@ def gives_gradient(detector: Scorer, images: Tensor) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Adaptive(Attack):
+class Adaptive(BoundedAttack):
     """Follows the target's gradient until it is fooled, and then the detector's, within `eps`.
 
     `orthogonal` removes from each gradient its component along the other, and `selective` does not.
@@ -58,22 +58,11 @@ class Adaptive(Attack):
     Of all the points that fool the target, the one with the lowest score is returned.
     """
 
-    eps: float = 8 / 255
-    steps: int = 100
+    steps: Count = 100
     method: Method = "orthogonal"
     guard: Guard | None = field(default=None, init=False, repr=False, compare=False)
 
     needs_detector: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_eps(self.eps, self.pixels)
-        check_count("steps", self.steps)
-        check_choice("method", self.method, get_args(Method))
-
-    @property
-    def effective_eps(self) -> float:
-        return usable_eps(self.eps, self.pixels)
 
     def against(self, guard: Guard) -> Self:
         return self.holding("guard", guard)

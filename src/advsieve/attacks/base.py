@@ -3,14 +3,13 @@
 import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, Self, get_args
+from typing import ClassVar, Protocol, Self
 
 import torch
-from pydantic import NonNegativeInt
 from torch import Tensor, nn
 
-from advsieve.arguments import check_fields
-from advsieve.attacks.budget import project, quantize
+from advsieve.arguments import Natural, check_fields
+from advsieve.attacks.budget import PixelChange, check_eps, project, quantize, usable_eps
 from advsieve.attacks.checks import check_labels, count_classes
 from advsieve.attacks.goal import Goal, TargetRule, choose_targets
 from advsieve.defaults import Configurable
@@ -50,7 +49,7 @@ class Attack(Configurable, ABC):
     """Checks the inputs, batches them for `craft`, holds its output to the budget, and judges it."""
 
     pixels: Pixels = "uint8"
-    seed: NonNegativeInt = 0
+    seed: Natural = 0
 
     needs_fit: ClassVar[bool] = False
     needs_detector: ClassVar[bool] = False
@@ -147,18 +146,25 @@ class Attack(Configurable, ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TargetableAttack(Attack):
-    """An attack that can aim at a class: `next`, `least_likely`, `random` or an index. None is untargeted."""
+class BoundedAttack(Attack):
+    """An attack with an L-infinity budget."""
 
-    target: TargetRule | int | None = None
+    eps: PixelChange = 8 / 255
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        rules = get_args(TargetRule)
-        require(
-            self.target is None or self.target in rules or (type(self.target) is int and self.target >= 0),
-            f"target must be {', '.join(rules)}, a class index, or null for untargeted, not {self.target!r}.",
-        )
+        check_eps(self.eps, self.pixels)
+
+    @property
+    def effective_eps(self) -> float:
+        return usable_eps(self.eps, self.pixels)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetableAttack(Attack):
+    """An attack that can aim at a class: `next`, `least_likely`, `random` or an index. None is untargeted."""
+
+    target: TargetRule | Natural | None = None
 
     def choose_goal(self, model: TunedModel, images: Tensor, labels: Tensor, classes: int) -> Goal:
         if self.target is None:

@@ -1,12 +1,25 @@
 """L-infinity budgets, on float and on 8-bit pixels."""
 
 import math
+from typing import Annotated
 
 import torch
+from pydantic import AfterValidator
 from torch import Tensor
 
+from advsieve.arguments import NUMBER, checked
 from advsieve.errors import require
 from advsieve.pixels import Pixels, as_float, as_uint8
+
+
+def within_pixel_range(size: float) -> float:
+    """Return `size` if a pixel can change by that much."""
+    hint = f" For {size:g} grey levels, write {size:g}/255." if 1 < size <= 255 else ""
+    require(0 < size <= 1, f"Input should be above 0 and at most 1, the whole pixel range.{hint}")
+    return size
+
+
+PixelChange = Annotated[float, AfterValidator(within_pixel_range), NUMBER]
 
 
 def whole_levels(eps: float) -> int:
@@ -19,10 +32,9 @@ def usable_eps(eps: float, pixels: Pixels) -> float:
     return whole_levels(eps) / 255 if pixels == "uint8" else eps
 
 
-def check_eps(eps: float, pixels: Pixels) -> None:
-    """Refuse a budget that is out of range, or too small to change a pixel."""
-    hint = f" For {eps:g} grey levels, write {eps:g}/255." if 1 < eps <= 255 else ""
-    require(0 < eps <= 1, f"eps must be above 0 and at most 1, the whole pixel range, not {eps:g}.{hint}")
+@checked
+def check_eps(eps: PixelChange, pixels: Pixels) -> None:
+    """Refuse a budget `eps` that is too small to change such `pixels`."""
     require(
         usable_eps(eps, pixels) > 0,
         f"eps={eps:g} is less than one grey level, so no 8-bit pixel could change. "

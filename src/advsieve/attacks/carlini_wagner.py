@@ -2,19 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Annotated, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from advsieve.arguments import check_choice, check_count, check_not_negative, check_positive
+from advsieve.arguments import Count, NotNegative, Positive
 from advsieve.attacks.base import TargetableAttack
 from advsieve.attacks.boundary import BoundaryWalk, squared_norm, step_length
 from advsieve.attacks.budget import per_image
-from advsieve.attacks.checks import check_precision
 from advsieve.attacks.cw_descent import Descent
 from advsieve.attacks.goal import Goal
-from advsieve.errors import require
 from advsieve.models.tuned import TunedModel
 from advsieve.models.variants import Precision
 
@@ -39,29 +38,13 @@ class CarliniWagner(TargetableAttack):
     """
 
     search: Search = "warm"
-    searches: int = 7
-    steps: int = 4
-    initial_c: float | None = None
-    learning_rate: float | None = None
-    margin: float = 0.0
-    tanh_scale: float = 0.5
-    """Pixels map to this share of tanh's range. Near 1, pixels at exactly 0 or 1 can hardly move."""
+    searches: Count = 7
+    steps: Count = 4
+    initial_c: Positive | None = None
+    learning_rate: Positive | None = None
+    margin: NotNegative = 0.0
+    tanh_scale: Annotated[float, Field(gt=0, le=0.999999)] = 0.5
     precision: Precision = "auto"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_choice("search", self.search, get_args(Search))
-        check_precision(self.precision)
-        check_count("searches", self.searches)
-        check_count("steps", self.steps)
-        check_not_negative("margin", self.margin)
-        for name, value in (("initial_c", self.initial_c), ("learning_rate", self.learning_rate)):
-            if value is not None:
-                check_positive(name, value)
-        require(
-            0 < self.tanh_scale <= 0.999999,
-            f"tanh_scale must be above 0 and at most 0.999999, not {self.tanh_scale!r}.",
-        )
 
     @property
     def is_random(self) -> bool:

@@ -1,18 +1,10 @@
 """Refusals that every attack shares: each names the cause and the remedy."""
 
-from typing import get_args
-
 import torch
 from torch import Tensor
 
-from advsieve.arguments import check_choice
 from advsieve.errors import InputError, require
 from advsieve.models.tuned import TunedModel
-from advsieve.models.variants import Precision
-
-
-def check_precision(precision: Precision) -> None:
-    check_choice("precision", precision, get_args(Precision))
 
 
 def check_labels(labels: Tensor, count: int) -> None:

@@ -1,28 +1,60 @@
-"""Attacks that are made of other attacks, which they take as configs."""
+"""Attacks that are made of other attacks, given as objects or as configs."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any
 
 import torch
+from pydantic import InstanceOf, PlainSerializer
 from torch import Tensor
 
+from advsieve.arguments import is_own, parameters_of, schema_of, validate
 from advsieve.attacks.base import Attack
 from advsieve.attacks.goal import Goal
+from advsieve.defaults import DataInfo
 from advsieve.errors import require
-from advsieve.features import jpeg_compress
+from advsieve.features.resaving import Quality, jpeg_compress
 from advsieve.models.tuned import TunedModel
 from advsieve.pixels import as_float
 from advsieve.randomness import image_generators
 from advsieve.spec import ObjectSpec
 
+MIX = {
+    "fgsm": {"_target_": "advsieve.attacks.FGSM", "eps": 8 / 255},
+    "pgd": {"_target_": "advsieve.attacks.PGD", "eps": 8 / 255},
+    "fgsm_small": {"_target_": "advsieve.attacks.FGSM", "eps": 2 / 255},
+    "pgd_small": {"_target_": "advsieve.attacks.PGD", "eps": 2 / 255},
+    "mim_small": {"_target_": "advsieve.attacks.MIM", "eps": 2 / 255},
+    "bim_small": {"_target_": "advsieve.attacks.BIM", "eps": 2 / 255},
+    "deepfool": {"_target_": "advsieve.attacks.DeepFool"},
+    "deepfool_far": {"_target_": "advsieve.attacks.DeepFool", "margin": 10},
+    "cw": {"_target_": "advsieve.attacks.CarliniWagner"},
+    "cw_past": {"_target_": "advsieve.attacks.CarliniWagner", "margin": 2},
+}
 
-def inner_attack(section: str, node: dict[str, Any], outer: Attack) -> Attack:
-    attack = ObjectSpec.checked(section, node, pixels=outer.pixels, seed=outer.seed).build()
+
+def as_config(attack: Attack | dict[str, Any]) -> dict[str, Any]:
+    """Return the config of an inner `attack`, less the pixels and seed that the outer one will give it."""
+    if isinstance(attack, dict):
+        return attack
+    kind = type(attack)
+    given = {name: getattr(attack, name) for name in parameters_of(kind) if name not in ("pixels", "seed")}
+    settings = validate(schema_of(kind), given, "").model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return {"_target_": f"{__package__ if is_own(kind) else kind.__module__}.{kind.__qualname__}", **settings}
+
+
+InnerAttack = Annotated[InstanceOf[Attack] | dict[str, Any], PlainSerializer(as_config)]
+
+
+def inner_attack(section: str, given: InnerAttack, outer: Attack) -> Attack:
+    """Return the attack `given` with the pixels and seed of `outer`. Errors call it `section`."""
+    if isinstance(given, Attack):
+        attack = replace(given, pixels=outer.pixels, seed=outer.seed)
+    else:
+        attack = ObjectSpec.checked(section, given, pixels=outer.pixels, seed=outer.seed).build()
     require(
         isinstance(attack, Attack) and not (attack.needs_fit or attack.needs_detector),
         f"{section} must be an attack that needs neither fitting nor the detector.",
     )
-    assert isinstance(attack, Attack)
     return attack
 
 
@@ -35,7 +67,11 @@ def precision_of(attacks: list[Attack]) -> str:
 class Mix(Attack):
     """Each image gets one of `attacks`, drawn at random. Any wrong class counts as a success."""
 
-    attacks: dict[str, dict[str, Any]]
+    attacks: dict[str, InnerAttack] = field(default_factory=lambda: dict(MIX))
+
+    @classmethod
+    def for_data(cls, data: DataInfo) -> dict[str, Any]:
+        return {"attacks": {"fgsm": {"eps": data.eps}, "pgd": {"eps": data.eps}}}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,12 +100,15 @@ class Mix(Attack):
 class SavedAsJPEG(Attack):
     """The cheap evasion: `attack`, then JPEG at `quality`. What comes out of the file is what is judged."""
 
-    attack: dict[str, Any]
-    quality: int = 75
+    attack: InnerAttack = field(default_factory=lambda: {"_target_": "advsieve.attacks.MIM", "eps": 8 / 255})
+    quality: Quality = 75
+
+    @classmethod
+    def for_data(cls, data: DataInfo) -> dict[str, Any]:
+        return {"attack": {"eps": data.eps}}
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(1 <= self.quality <= 100, f"quality must be from 1 to 100, not {self.quality}.")
         inner_attack("attack", self.attack, self)
 
     @property

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from advsieve.arguments import check_count, check_not_negative
+from advsieve.arguments import AtLeastTwo, Count, NotNegative
 from advsieve.attacks.base import Attack
 from advsieve.attacks.boundary import BoundaryWalk
 from advsieve.attacks.goal import Goal
@@ -18,17 +18,10 @@ class DeepFool(Attack):
     `candidates` counts the image's own class, so each step takes `candidates - 1` backward passes.
     """
 
-    candidates: int = 4
-    steps: int = 50
-    overshoot: float = 0.02
-    margin: float = 0.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("candidates", self.candidates, least=2)
-        check_count("steps", self.steps)
-        check_not_negative("overshoot", self.overshoot)
-        check_not_negative("margin", self.margin)
+    candidates: AtLeastTwo = 4
+    steps: Count = 50
+    overshoot: NotNegative = 0.02
+    margin: NotNegative = 0.0
 
     @property
     def is_random(self) -> bool:

@@ -6,32 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from advsieve.arguments import Count, check_not_negative
-from advsieve.attacks.base import TargetableAttack
-from advsieve.attacks.budget import bounds, check_eps, per_image, usable_eps
-from advsieve.attacks.checks import check_precision
+from advsieve.arguments import Count, NotNegative
+from advsieve.attacks.base import BoundedAttack, TargetableAttack
+from advsieve.attacks.budget import PixelChange, bounds, per_image
 from advsieve.attacks.goal import Goal
-from advsieve.errors import require
 from advsieve.models.tuned import TunedModel
 from advsieve.models.variants import Precision
 from advsieve.randomness import image_generators
 
 
 @dataclass(frozen=True, kw_only=True)
-class GradientSign(TargetableAttack):
+class GradientSign(BoundedAttack, TargetableAttack):
     """Steps along the sign of the cross-entropy's gradient, within an L-infinity budget of `eps`."""
 
-    eps: float = 8 / 255
     precision: Precision = "auto"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_eps(self.eps, self.pixels)
-        check_precision(self.precision)
-
-    @property
-    def effective_eps(self) -> float:
-        return usable_eps(self.eps, self.pixels)
 
     @property
     def is_random(self) -> bool:
@@ -76,14 +64,7 @@ class BIM(GradientSign):
     """Several small steps, by default of eps / steps (Kurakin et al. 2017). Also known as I-FGSM."""
 
     steps: Count = 10
-    step_size: float | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(
-            self.step_size is None or 0 < self.step_size <= 1,
-            f"step_size must be above 0 and at most 1, such as 2/255, not {self.step_size!r}.",
-        )
+    step_size: PixelChange | None = None
 
     def step_size_for(self, reach: float) -> float:
         """Return `step_size`, or else the size at which all steps add up to `reach` budgets."""
@@ -99,11 +80,7 @@ class BIM(GradientSign):
 class MIM(BIM):
     """BIM along a decaying sum of L1-normalised gradients (Dong et al. 2018)."""
 
-    decay: float = 1.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_not_negative("decay", self.decay)
+    decay: NotNegative = 1.0
 
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
         return self.ascend(model, images, goal, images, self.steps, self.step_size_for(1), self.decay)

@@ -4,12 +4,13 @@ import contextlib
 import inspect
 import io
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from pydantic import AfterValidator
 from torch import Tensor, nn
 
-from advsieve.arguments import check_choice, check_count, check_positive
+from advsieve.arguments import Count, Positive
 from advsieve.attacks.base import TargetableAttack
 from advsieve.attacks.budget import check_eps, round_within_norm, usable_eps
 from advsieve.attacks.goal import Goal
@@ -32,6 +33,12 @@ def library_attacks() -> dict[str, Any]:
     return {name: getattr(torchattacks, name) for name in names}
 
 
+def known_attack(name: str) -> str:
+    """Return `name` if it is one of `library_attacks`."""
+    require(name in library_attacks(), f"Input should be one of {', '.join(library_attacks())}")
+    return name
+
+
 @dataclass(frozen=True, kw_only=True)
 class TorchAttack(TargetableAttack):
     """The torchattacks class `name`. `options` go to its constructor; None keeps one of its defaults.
@@ -39,14 +46,13 @@ class TorchAttack(TargetableAttack):
     `eps` is in the attack's own norm. Random attacks are repeatable batch by batch, not image by image.
     """
 
-    name: str
-    eps: float | None = None
-    steps: int | None = None
+    name: Annotated[str, AfterValidator(known_attack)] = "PGD"
+    eps: Positive | None = None
+    steps: Count | None = None
     options: dict[str, bool | int | float | str | list[int] | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("name", self.name, tuple(library_attacks()))
         self._check_settings()
         try:
             attack = self._build(nn.PReLU(), classes=10, seed=0)
@@ -104,13 +110,9 @@ class TorchAttack(TargetableAttack):
                 f"{name!r} is not among {self.name}'s options: {', '.join(allowed) or 'it has none'}. "
                 "eps, steps and seed are set beside options, not in them.",
             )
-        check_choice("norm", self._norm, tuple(NORMS))
-        if self.steps is not None:
-            check_count("steps", self.steps)
+        require(self._norm in NORMS, f"norm must be one of {', '.join(NORMS)}, not {self._norm!r}.")
         if self._budget is not None and self._norm == "Linf":
             check_eps(self._budget, self.pixels)
-        elif self._budget is not None:
-            check_positive("eps", self._budget)
 
     def _build(self, model: nn.Module, classes: int, seed: int) -> Any:
         defaults, eps = self._defaults, self.effective_eps or self._budget

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from advsieve.arguments import Count, Proportion
 from advsieve.attacks.budget import per_image
 from advsieve.attacks.goal import Goal
 from advsieve.attacks.gradient_sign import BIM
-from advsieve.errors import require
 from advsieve.models.tuned import TunedModel
 
 
@@ -20,14 +20,8 @@ class LowFrequency(BIM):
     ends of the pixel range do.
     """
 
-    steps: int = 20
-    band: float = 0.25
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(
-            0 < self.band <= 1, f"band is a share of the frequencies, above 0 and up to 1, not {self.band}."
-        )
+    steps: Count = 20
+    band: Proportion = 0.25
 
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
         down, across = (self.projection(side).to(images) for side in images.shape[2:])

@@ -1,15 +1,16 @@
 """SparseFool (Modas, Moosavi-Dezfooli and Frossard 2019), for a whole batch at once."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from advsieve.arguments import check_count
+from advsieve.arguments import Count
 from advsieve.attacks.base import Attack
 from advsieve.attacks.boundary import TINY, BoundaryWalk, movable, tolerance
 from advsieve.attacks.goal import Goal
-from advsieve.errors import require
 from advsieve.models.tuned import TunedModel
 from advsieve.pixels import Pixels
 
@@ -35,13 +36,8 @@ class SparseFool(Attack):
     `reach` is the paper's lambda: a higher one takes fewer steps, and changes more values.
     """
 
-    steps: int = 50
-    reach: float = 3.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("steps", self.steps)
-        require(1 <= self.reach < torch.inf, f"reach must be a finite number from 1, not {self.reach!r}.")
+    steps: Count = 50
+    reach: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 3.0
 
     @property
     def is_random(self) -> bool:

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from advsieve.arguments import check_count, check_positive
-from advsieve.attacks.base import Attack
-from advsieve.attacks.budget import check_eps, usable_eps
-from advsieve.attacks.checks import check_labels, check_precision, count_classes
+from advsieve.arguments import Count, Positive
+from advsieve.attacks.base import BoundedAttack
+from advsieve.attacks.budget import PixelChange
+from advsieve.attacks.checks import check_labels, count_classes
 from advsieve.attacks.goal import Goal
 from advsieve.errors import InputError, require
 from advsieve.models.tuned import TunedModel, batch_size, isolated, tune
@@ -26,35 +26,22 @@ RELATIVE_RATE = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
-class UAP(Attack):
+class UAP(BoundedAttack):
     """One change within an L-infinity budget of `eps` for all images: `fit` it, then use `with_state`.
 
     Fitting takes `steps` steps of `batch` images, but at most `passes` passes over them. An image's
     cross-entropy stops counting at `loss_cap`, so that those already fooled do not drown out the rest.
     """
 
-    eps: float = 10 / 255
-    steps: int = 300
-    batch: int = 32
-    passes: int = 20
-    loss_cap: float = 9.0
+    eps: PixelChange = 10 / 255
+    steps: Count = 300
+    batch: Count = 32
+    passes: Count = 20
+    loss_cap: Positive = 9.0
     precision: Precision = "auto"
     perturbation: Tensor | None = field(default=None, init=False, repr=False, compare=False)
 
     needs_fit: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_eps(self.eps, self.pixels)
-        check_count("steps", self.steps)
-        check_count("batch", self.batch)
-        check_count("passes", self.passes)
-        check_positive("loss_cap", self.loss_cap)
-        check_precision(self.precision)
-
-    @property
-    def effective_eps(self) -> float:
-        return usable_eps(self.eps, self.pixels)
 
     def fit(self, model: nn.Module | TunedModel, images: Rows, labels: Tensor) -> dict[str, Tensor]:
         require(len(images), "UAP has no images to fit on. Pass some, or raise samples.fit.")

@@ -23,7 +23,7 @@ MORE_FIT_IMAGES = "Add images, or raise shares.fit or samples.fit."
 NO_GRADIENT = re.compile("requires grad|automatic differentiation")
 
 Pair = tuple[Tensor, Tensor]
-"""The features of clean images, and those of their adversarial twins."""
+"""The features of clean images, and those of their attacked versions in the same order."""
 
 
 def bridged(exact: Tensor, stand_in: Tensor) -> Tensor:

@@ -1,12 +1,15 @@
 """The entropy-based detector of Ryu and Choi."""
 
 from abc import abstractmethod
+from typing import Any
 
 from torch import Tensor
 
+from advsieve.arguments import checked
+from advsieve.defaults import DataInfo
 from advsieve.detectors.base import Detector
 from advsieve.features import entropy, entropy_difference, reduce_bit_depth
-from advsieve.features.arguments import check_bit_depth
+from advsieve.features.bit_depth import BitDepth
 from advsieve.pixels import as_float
 
 
@@ -33,9 +36,13 @@ class EBD(EntropyDetector):
     From "Detection of adversarial attacks based on differences in image entropy".
     """
 
-    def __init__(self, *, bit_depth: int = 7) -> None:
+    @classmethod
+    def for_data(cls, data: DataInfo) -> dict[str, Any]:
+        return {"bit_depth": 6 if data.name in ("mnist", "mnist_sample") else 7}
+
+    @checked
+    def __init__(self, *, bit_depth: BitDepth = 7) -> None:
         super().__init__()
-        check_bit_depth(bit_depth)
         self.bit_depth = bit_depth
 
     def measure(self, images: Tensor) -> Tensor:

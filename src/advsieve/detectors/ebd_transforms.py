@@ -5,12 +5,11 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from advsieve.arguments import check_positive
+from advsieve.arguments import Count, Positive, checked
 from advsieve.detectors.base import FitData, Needs
 from advsieve.detectors.ebd import EntropyDetector
 from advsieve.errors import require
 from advsieve.features import deflect_pixels, entropy, float_non_local_means, median_smooth
-from advsieve.features.arguments import check_window
 from advsieve.models.weights import load_weights, read_checkpoint
 from advsieve.pixels import as_float
 from advsieve.spec import ObjectSpec
@@ -27,9 +26,9 @@ class TransformedEBD(EntropyDetector):
 class MedianEBD(TransformedEBD):
     sign = 1
 
-    def __init__(self, *, window: int = 2) -> None:
+    @checked
+    def __init__(self, *, window: Count = 2) -> None:
         super().__init__()
-        check_window(window)
         self.window = window
 
     def transform(self, images: Tensor) -> Tensor:
@@ -37,10 +36,9 @@ class MedianEBD(TransformedEBD):
 
 
 class NonLocalEBD(TransformedEBD):
-    def __init__(self, *, search: int = 11, patch: int = 3, strength: float = 25) -> None:
+    @checked
+    def __init__(self, *, search: Count = 11, patch: Count = 3, strength: Positive = 25) -> None:
         super().__init__()
-        for name, value in (("search", search), ("patch", patch), ("strength", strength)):
-            check_positive(name, value)
         self.settings = search, patch, strength
 
     def transform(self, images: Tensor) -> Tensor:
@@ -48,12 +46,11 @@ class NonLocalEBD(TransformedEBD):
 
 
 class DeflectionEBD(TransformedEBD):
+    @checked
     def __init__(
-        self, *, deflections: int = 200, window: int = 10, sigma: float = 0.04, seed: int = 0
+        self, *, deflections: Count = 200, window: Count = 10, sigma: Positive = 0.04, seed: int = 0
     ) -> None:
         super().__init__()
-        for name, value in (("deflections", deflections), ("window", window), ("sigma", sigma)):
-            check_positive(name, value)
         self.settings = deflections, window, sigma, seed
 
     def transform(self, images: Tensor) -> Tensor:
@@ -65,6 +62,7 @@ class PurifierEBD(TransformedEBD):
 
     needs = Needs(files=True)
 
+    @checked
     def __init__(self, *, network: dict[str, Any], checkpoint: Path) -> None:
         super().__init__()
         self.purifier: nn.Module = ObjectSpec.checked("detector.network", network).build()

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from advsieve.arguments import Count, Natural, checked
 from advsieve.detectors.base import Detector, FitData, Needs
 from advsieve.detectors.classifiers import FisherEnsemble
-from advsieve.errors import require
 from advsieve.features import spam_features, srm_features
 from advsieve.models.tuned import isolated
 from advsieve.pixels import as_float
@@ -24,17 +24,16 @@ class ESRM(Detector):
 
     boundary = 0.0
 
+    @checked
     def __init__(
         self,
         *,
         model: Literal["srm", "spam"] = "srm",
-        classes_tried: int = 3,
-        learners: int = 100,
+        classes_tried: Natural = 3,
+        learners: Count = 100,
         seed: int = 0,
     ) -> None:
         super().__init__()
-        require(classes_tried >= 0, f"classes_tried must not be negative, as {classes_tried} is.")
-        require(learners >= 1, f"learners must be at least 1, not {learners}.")
         self.needs = Needs(adversarial_images=True, target=classes_tried > 0)
         self.count = {"srm": srm_features, "spam": spam_features}[model]
         self.classes_tried, self.learners, self.seed = classes_tried, learners, seed

@@ -6,11 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from advsieve.arguments import Count, Proportion, checked
 from advsieve.detectors.base import Detector, FitData, Needs
-from advsieve.errors import require
-from advsieve.models.layers import check_layer, choose_layer, tap
+from advsieve.models.layers import Layer, choose_layer, tap
 from advsieve.models.tuned import TunedModel
 from advsieve.training.task import Recipe, TrainingTask
+
+TRAINING = Recipe(optimizer="adam", learning_rate=0.003, epochs=10, batch_size=32, warmup=0.05)
 
 
 class Autoencoder(nn.Module):
@@ -48,12 +50,17 @@ class FADetector(Detector):
 
     needs = Needs(target=True, clean_images=True, training=True)
 
+    @checked
     def __init__(
-        self, *, channels: int, size: int, layer: float | str, code: float, training: Recipe
+        self,
+        *,
+        channels: Count = 3,
+        size: Count = 32,
+        layer: Layer = 1.0,
+        code: Proportion = 0.9,
+        training: Recipe = TRAINING,
     ) -> None:
         super().__init__()
-        check_layer(layer)
-        require(0 < code <= 1, f"code must be above 0 and at most 1, not {code}.")
         self.shape, self.asked, self.code, self.recipe = (channels, size, size), layer, code, training
 
     def attach(self, target: TunedModel) -> None:

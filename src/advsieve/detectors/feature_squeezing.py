@@ -1,12 +1,16 @@
 """Feature squeezing (Xu, Evans and Qi 2018)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
+from advsieve.arguments import Count, Positive, checked
+from advsieve.defaults import DataInfo
 from advsieve.detectors.base import Detector, Needs, bridged
 from advsieve.errors import require
 from advsieve.features import median_smooth, non_local_means, reduce_bit_depth
-from advsieve.features.arguments import check_bit_depth, check_window
+from advsieve.features.bit_depth import BitDepth
 
 
 class FeatureSqueezing(Detector):
@@ -17,21 +21,33 @@ class FeatureSqueezing(Detector):
 
     needs = Needs(target=True)
 
+    @classmethod
+    def for_data(cls, data: DataInfo) -> dict[str, Any]:
+        if data.name in ("mnist", "mnist_sample"):
+            return {"bits": 1, "median": 2, "non_local": None}
+        if data.name in ("cifar10", "cifar100", "svhn"):
+            return {"bits": 6, "median": None, "non_local": (13, 3, 2)}
+        return {"bits": 5, "median": 2, "non_local": (11, 3, 4)}
+
+    @checked
     def __init__(
-        self, *, bits: int | None, median: int | None, non_local: tuple[int, int, float] | None
+        self,
+        *,
+        bits: BitDepth | None = 5,
+        median: Count | None = 2,
+        non_local: tuple[Count, Count, Positive] | None = (11, 3, 4),
     ) -> None:
         super().__init__()
         require(bits or median or non_local, "Set at least one of bits, median and non_local.")
-        if bits is not None:
-            check_bit_depth(bits)
-        if median is not None:
-            check_window(median)
-        require(non_local is None or min(non_local) > 0, f"non_local must be above 0, not {non_local}.")
         self.bits, self.median, self.non_local = bits, median, non_local
 
     def measure(self, images: Tensor) -> Tensor:
-        squeezed = [bridged(reduce_bit_depth(images, self.bits), images)] if self.bits else []
-        squeezed += [median_smooth(images, self.median)] if self.median else []
-        squeezed += [bridged(non_local_means(images, *self.non_local), images)] if self.non_local else []
+        squeezed = []
+        if self.bits:
+            squeezed.append(bridged(reduce_bit_depth(images, self.bits), images))
+        if self.median:
+            squeezed.append(median_smooth(images, self.median))
+        if self.non_local:
+            squeezed.append(bridged(non_local_means(images, *self.non_local), images))
         original, *others = (self.target.logits(copy).double().softmax(1) for copy in (images, *squeezed))
         return (torch.stack(others) - original).abs().sum(2).amax(0)

@@ -1,13 +1,12 @@
 """The detector of Yin et al.: local histogram equalisation, a high-pass filter, and a ResNet."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
-from advsieve.arguments import Count, checked
+from advsieve.arguments import AtLeastTwo, Count, checked
 from advsieve.defaults import DataInfo
 from advsieve.detectors.base import Detector, FitData, Needs, bridged
 from advsieve.errors import InputError, first_line, require
@@ -41,10 +40,12 @@ class LHEResNet(Detector):
 
     @classmethod
     def for_data(cls, data: DataInfo) -> dict[str, Any]:
-        is_small = data.name in ("mnist", "mnist_sample", "cifar10")
+        is_small = data.name in ("mnist", "mnist_sample", "cifar10", "cifar100", "svhn")
+        # On ImageNet the paper's window and cut-off hold, whatever the model's input size.
+        side = 224 if data.name == "imagenet" else data.size
         return {
-            "window": max(5, round(0.12 * data.size)),
-            "cutoff": max(1, round(0.25 * data.size)),
+            "window": max(5, round(0.12 * side)),
+            "cutoff": max(1, round(0.25 * side)),
             "backbone": "resnet20" if is_small else "resnet50" if data.name == "imagenet" else "resnet18",
             "training": {
                 "learning_rate": 0.005 if is_small else 0.001,
@@ -59,7 +60,7 @@ class LHEResNet(Detector):
         *,
         channels: Count = 3,
         size: Count = 32,
-        window: Annotated[int, Field(ge=2)] = 5,
+        window: AtLeastTwo = 5,
         cutoff: float = 8,
         training: Recipe = TRAINING,
         equalization: Literal["local", "tiled", "global", "none"] | None = "local",
@@ -111,9 +112,9 @@ class LHEResNet(Detector):
         return self.view(images).half()
 
     def fit(self, data: FitData) -> None:
-        twins = [data.fit.pairs(), data.validation.pairs()]
+        pairs = [data.fit.pairs(), data.validation.pairs()]
         training, validation = (
-            [data.precompute(self.stored_features, rows) for rows in pair] for pair in twins
+            [data.precompute(self.stored_features, rows) for rows in pair] for pair in pairs
         )
         data.train(self.network, TrainingTask(separate_pairs, training, validation), self.recipe)
 

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from advsieve.arguments import checked
 from advsieve.detectors.base import Detector, FitData, Needs
 from advsieve.detectors.classifiers import Logistic
-from advsieve.models.layers import choose_layers, tap
+from advsieve.models.layers import Layers, choose_layers, tap
 from advsieve.models.tuned import TunedModel
 
 FOLDS = 4
@@ -46,7 +47,8 @@ class Mahalanobis(Detector):
     needs = Needs(target=True, adversarial_images=True, every_class=True)
     boundary = 0.0
 
-    def __init__(self, *, layers: int | list[str] = 9) -> None:
+    @checked
+    def __init__(self, *, layers: Layers = 9) -> None:
         super().__init__()
         self.asked, self.classifier = layers, Logistic()
 
@@ -72,14 +74,14 @@ class Mahalanobis(Detector):
     def fit(self, data: FitData) -> None:
         assert data.fit.success is not None
         pooled, labels = self.collect(self.pooled, data.fit.clean), data.fit.labels
-        twins = pooled[data.fit.success], self.collect(self.pooled, data.fit.pairs()[1])
+        pairs = pooled[data.fit.success], self.collect(self.pooled, data.fit.pairs()[1])
         validation = self.pair_features(data.validation, self.pooled)
         # The regression must see distances as they are for images that the Gaussians were not fitted on.
         folds = torch.arange(len(labels)) % FOLDS
         held_out: tuple[list[Tensor], list[Tensor]] = [], []
         for fold in folds[data.fit.success].unique():
             gaussians = self.fitted(pooled[folds != fold], labels[folds != fold])
-            for found, part in zip(held_out, twins, strict=True):
+            for found, part in zip(held_out, pairs, strict=True):
                 found.append(self.distances(gaussians, part[folds[data.fit.success] == fold]))
         self.gaussians = self.fitted(pooled, labels)
         clean, adversarial = (self.distances(self.gaussians, part) for part in validation)

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from advsieve.arguments import AtLeastTwo, Count, checked
 from advsieve.detectors.base import Detector, FitData, Needs
 from advsieve.detectors.classifiers import Forest, Logistic
 from advsieve.errors import require
-from advsieve.models.layers import choose_layers, tap
+from advsieve.models.layers import Layers, choose_layers, tap
 from advsieve.rows import Selection
 
 FEWEST_NEIGHBOURS = 20
@@ -26,19 +27,19 @@ class MultiLID(Detector):
 
     reference: Tensor
 
+    @checked
     def __init__(
         self,
         *,
-        layers: int | list[str] = 9,
-        neighbours: int = 100,
-        references: int = 100,
-        grid: int = 4,
+        layers: Layers = 9,
+        neighbours: AtLeastTwo = 100,
+        references: Count = 100,
+        grid: Count = 4,
         plain: bool = False,
-        trees: int = 300,
+        trees: Count = 300,
     ) -> None:
         super().__init__()
-        require(2 <= neighbours <= references, f"neighbours must be from 2 to references, not {neighbours}.")
-        require(grid >= 1 and trees >= 1, "grid and trees must be at least 1.")
+        require(neighbours <= references, f"neighbours must be at most references, which is {references}.")
         # Half of the fit images, less those for validation, may be references.
         fewest = math.ceil(2.5 * min(neighbours, FEWEST_NEIGHBOURS))
         self.needs = Needs(target=True, adversarial_images=True, fewest_images=fewest)

@@ -2,12 +2,15 @@
 
 import copy
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 import torch
+from pydantic import AfterValidator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from advsieve.arguments import AtLeastTwo, Count, checked
 from advsieve.detectors.base import Detector, FitData, Needs, TrainingData
 from advsieve.errors import require
 from advsieve.models.tuned import TunedModel
@@ -17,6 +20,16 @@ from advsieve.training.task import Recipe, TrainingTask
 
 AGREE, DIFFER, ADVERSARIAL = range(3)
 LEADING_CLASSES = 10
+DUAL_TRAINING = Recipe(optimizer="adam", learning_rate=0.002, epochs=4, batch_size=64, warmup=0.05)
+TRAINING = Recipe(optimizer="adam", learning_rate=0.01, epochs=30, batch_size=64, warmup=0.05)
+
+
+def known_wavelet(name: str) -> str:
+    """Return `name` if PyWavelets has it."""
+    import pywt
+
+    require(name in pywt.wavelist(kind="discrete"), "PyWavelets has no such discrete wavelet")
+    return name
 
 
 class WaveletAverage(nn.Module):
@@ -28,7 +41,6 @@ class WaveletAverage(nn.Module):
         import pywt
 
         super().__init__()
-        require(wavelet in pywt.wavelist(kind="discrete"), f"PyWavelets has no discrete wavelet {wavelet}.")
         # The transform is linear, so the transform of the identity is its matrix: low band and high band.
         matrices = torch.from_numpy(np.stack(pywt.dwt(np.eye(size), wavelet, "symmetric"))).float()
         self.register_buffer("bands", functional.interpolate(matrices, size, mode="linear"))
@@ -60,8 +72,15 @@ class SID(Detector):
     needs = Needs(target=True, training_split=True, adversarial_images=True, training=True)
     boundary = 0.0
 
+    @checked
     def __init__(
-        self, *, size: int, classes: int, dual_training: Recipe, training: Recipe, wavelet: str = "sym17"
+        self,
+        *,
+        size: Count = 32,
+        classes: AtLeastTwo = 10,
+        wavelet: Annotated[str, AfterValidator(known_wavelet)] = "sym17",
+        dual_training: Recipe = DUAL_TRAINING,
+        training: Recipe = TRAINING,
     ) -> None:
         super().__init__()
         self.dual_recipe, self.recipe = dual_training, training

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from advsieve.arguments import checked
 from advsieve.detectors.base import Detector, FitData, Needs
 from advsieve.detectors.classifiers import Logistic
 from advsieve.pixels import as_float
@@ -14,6 +15,7 @@ class SpectralDefense(Detector):
     needs = Needs(adversarial_images=True)
     boundary = 0.0
 
+    @checked
     def __init__(self, *, logarithm: bool = False) -> None:
         super().__init__()
         self.logarithm, self.classifier = logarithm, Logistic()

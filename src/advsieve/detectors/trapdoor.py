@@ -1,14 +1,17 @@
 """Trapdoors (Shan et al. 2020): backdoors planted in the target, which attacks tend to fall into."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from advsieve.arguments import AtLeastTwo, Count, Proportion, checked
 from advsieve.detectors.base import Detector, FitData, Needs, TrainingData
 from advsieve.errors import require
-from advsieve.models.layers import check_layer, choose_layer, last_hidden, tap
+from advsieve.models.layers import Layer, choose_layer, last_hidden, tap
 from advsieve.pixels import as_float
 from advsieve.rows import Selection
 from advsieve.training.classification import Classify
@@ -16,6 +19,7 @@ from advsieve.training.task import Recipe, TrainingTask
 
 SIGNATURE_IMAGES = 10_000
 """Triggered images over all classes, though never fewer than 8 a class."""
+TRAINING = Recipe(optimizer="adam", learning_rate=0.001, epochs=4, batch_size=64, warmup=0.05)
 
 
 class Trapdoor(Detector):
@@ -33,25 +37,24 @@ class Trapdoor(Detector):
     signatures: Tensor
     centre: Tensor
 
+    @checked
     def __init__(
         self,
         *,
-        channels: int,
-        size: int,
-        classes: int,
-        training: Recipe,
-        patches: int = 7,
-        patch: int = 3,
-        blend: float = 0.1,
-        share: float = 0.5,
-        layer: float | str | None = None,
-        centred: bool = False,
+        channels: Count = 3,
+        size: Count = 32,
+        classes: AtLeastTwo = 10,
+        patches: Count = 7,
+        patch: Count = 3,
+        blend: Proportion = 0.1,
+        share: Annotated[float, Field(gt=0, lt=1)] = 0.5,
+        layer: Layer | None = 0.875,
+        centred: bool = True,
+        training: Recipe = TRAINING,
         seed: int = 0,
     ) -> None:
         super().__init__()
-        require(patches >= 1 and 1 <= patch <= size, f"A trigger needs patches of 1 to {size} pixels.")
-        require(0 < blend <= 1 and 0 < share < 1, "blend and share must lie between 0 and 1.")
-        check_layer(layer or 0)
+        require(patch <= size, f"patch must be at most the images' {size} pixels, not {patch}.")
         self.layer, self.centred = layer, centred
         self.blend, self.share, self.recipe = blend, share, training
         generator = torch.Generator().manual_seed(seed)
@@ -103,8 +106,9 @@ class Trapdoor(Detector):
 
         labels = torch.arange(len(self.places), device=self.device)
         self.signatures = torch.stack([signature(label).mean(0) for label in labels]).to(self.device)
-        clean = self.collect(lambda part: self.hidden(part)[0], images)
-        self.centre = clean.mean(0).to(self.device) * self.centred
+        self.centre = torch.zeros_like(self.signatures[0])
+        if self.centred:
+            self.centre = self.collect(lambda part: self.hidden(part)[0], images).mean(0).to(self.device)
 
     def measure(self, images: Tensor) -> Tensor:
         hidden, logits = self.hidden(images)

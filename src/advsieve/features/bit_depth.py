@@ -1,13 +1,19 @@
 """Bit-depth reduction."""
 
+from typing import Annotated
+
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from advsieve.features.arguments import check_bit_depth
-from advsieve.pixels import as_float, check_images
+from advsieve.arguments import NUMBER, checked
+from advsieve.pixels import Images, as_float, check_images
+
+BitDepth = Annotated[int, Field(ge=1, le=7), NUMBER]
 
 
-def reduce_bit_depth(images: Tensor, bit_depth: int) -> Tensor:
+@checked
+def reduce_bit_depth(images: Images, bit_depth: BitDepth) -> Tensor:
     """Round to 2**bit_depth evenly spaced values in [0, 1]: float32, or float64 if the images are."""
     top = top_level(bit_depth)
     check_images(images)
@@ -18,8 +24,7 @@ def reduce_bit_depth(images: Tensor, bit_depth: int) -> Tensor:
 
 def top_level(bit_depth: int) -> int:
     """Return the largest whole number that `bit_depth` bits hold."""
-    check_bit_depth(bit_depth)
-    return (1 << int(bit_depth)) - 1
+    return (1 << bit_depth) - 1
 
 
 def as_lossless_float(images: Tensor) -> Tensor:

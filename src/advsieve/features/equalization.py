@@ -4,9 +4,9 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from advsieve.arguments import check_positive
-from advsieve.features.arguments import check_window
+from advsieve.arguments import Count, Positive, checked
 from advsieve.features.kernels import Array, map_planes
+from advsieve.pixels import Images
 
 _CHUNK_VALUES = 1 << 20
 
@@ -37,20 +37,18 @@ def soft_equalize(images: Tensor, window: int) -> Tensor:
     return (1.8 * (images - mean) / spread).sigmoid()
 
 
-def tiled_histogram_equalize(images: Tensor, window: int, clip_limit: float = 40.0) -> Tensor:
+@checked
+def tiled_histogram_equalize(images: Images, window: Count, clip_limit: Positive = 40.0) -> Tensor:
     """Apply OpenCV's CLAHE to each channel, with tiles of about `window` pixels a side. Returns uint8.
 
     A tile's histogram is clipped at `clip_limit` times its mean height. The default is OpenCV's.
     """
     import cv2
 
-    check_window(window)
-    check_positive("clip_limit", clip_limit)
-
     def work(planes: Array, out: Array) -> None:
         rows, columns = (max(1, round(size / window)) for size in planes.shape[1:])
         # Nothing is clipped from 256 up, and a huge limit would overflow OpenCV's integers.
-        clahe = cv2.createCLAHE(min(float(clip_limit), 256.0), (columns, rows))
+        clahe = cv2.createCLAHE(min(clip_limit, 256.0), (columns, rows))
         for index, plane in enumerate(planes):
             out[index] = clahe.apply(plane)
 

@@ -1,16 +1,15 @@
 """High-pass filters in the Fourier domain."""
 
 from functools import lru_cache
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from advsieve.arguments import check_positive
-from advsieve.errors import require
-from advsieve.pixels import as_float, check_images
+from advsieve.arguments import Positive, checked
+from advsieve.pixels import Images, as_float, check_images
 
 Filter = Literal["ideal", "gaussian", "butterworth"]
 
@@ -18,20 +17,17 @@ Filter = Literal["ideal", "gaussian", "butterworth"]
 _CPU_CHUNK_VALUES = 1 << 19
 
 
-def high_pass(images: Tensor, cutoff: float, filter: Filter = "butterworth") -> Tensor:
+@checked
+def high_pass(images: Images, cutoff: Positive, filter: Filter = "butterworth") -> Tensor:
     """Remove each channel's frequencies below `cutoff`, a distance from DC in bins.
 
     The result is signed float32, in units where the images span [0, 1], and is differentiable.
     """
-    check_positive("cutoff", cutoff)
-    require(
-        filter in get_args(Filter), f"Unknown filter {filter!r}. Choose from: {', '.join(get_args(Filter))}."
-    )
     check_images(images)
     if not len(images):  # The FFT libraries refuse an empty batch.
         return as_float(images)
     height, width = images.shape[2:]
-    gain = torch.from_numpy(_gain(height, width, float(cutoff), filter)).to(images.device)
+    gain = torch.from_numpy(_gain(height, width, cutoff, filter)).to(images.device)
     step = max(1, _CPU_CHUNK_VALUES // images[0].numel()) if images.is_cpu else len(images)
     filtered: list[Tensor] = [
         torch.fft.irfft2(torch.fft.rfft2(as_float(chunk)) * gain, s=(height, width))

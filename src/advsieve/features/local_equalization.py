@@ -3,8 +3,9 @@
 import numpy as np
 from torch import Tensor
 
-from advsieve.features.arguments import check_window
+from advsieve.arguments import Count, checked
 from advsieve.features.kernels import Array, kernel, map_planes
+from advsieve.pixels import Images
 
 _GROUP = 8  # Neighbours compared in one pass over a strip.
 _BYTE_LIMIT = 255 // _GROUP * _GROUP  # Neighbours that a byte can count before it is emptied.
@@ -14,22 +15,22 @@ _CHUNK_COMPARISONS = 1 << 26
 _PIXEL_OVERHEAD = 200  # Copying and scaling a pixel takes about as long as this many comparisons.
 
 
-def local_histogram_equalize(images: Tensor, window: int = 27) -> Tensor:
+@checked
+def local_histogram_equalize(images: Images, window: Count = 27) -> Tensor:
     """Map each value to floor(255 x the share of its window that is no brighter), channel by channel.
 
     The window is a square, cut at the borders. The uint8 result is that of `skimage.filters.rank.equalize`.
     Floats are first rounded to grey levels.
     """
-    check_window(window)
-    side = int(window)
 
     def work(planes: Array, out: Array) -> None:
         height, width = planes.shape[1:]
         # An even window reaches one pixel further up and left, as scikit-image's does.
-        reaches = (min(reach, size - 1) for size in (height, width) for reach in (side // 2, (side - 1) // 2))
+        before_and_after = window // 2, (window - 1) // 2
+        reaches = (min(reach, size - 1) for size in (height, width) for reach in before_and_after)
         _equalize_kernel(planes, out, *reaches)
 
-    return map_planes(work, images, _CHUNK_COMPARISONS // (side * side + _PIXEL_OVERHEAD))
+    return map_planes(work, images, _CHUNK_COMPARISONS // (window**2 + _PIXEL_OVERHEAD))
 
 
 @kernel

@@ -2,13 +2,18 @@
 
 import io
 from collections.abc import Callable
+from typing import Annotated
 
 import torch
 from PIL import Image
+from pydantic import Field
 from torch import Tensor
 
+from advsieve.arguments import NUMBER, Positive, checked
 from advsieve.data.images import to_pillow, to_tensor
-from advsieve.pixels import as_uint8, check_images
+from advsieve.pixels import Images, as_uint8, check_images
+
+Quality = Annotated[int, Field(ge=1, le=100), NUMBER]
 
 
 def through_pillow(images: Tensor, change: Callable[[Image.Image], Image.Image]) -> Tensor:
@@ -18,7 +23,8 @@ def through_pillow(images: Tensor, change: Callable[[Image.Image], Image.Image])
     return torch.stack(changed).to(images.device) if changed else as_uint8(images)
 
 
-def jpeg_compress(images: Tensor, quality: int) -> Tensor:
+@checked
+def jpeg_compress(images: Images, quality: Quality) -> Tensor:
     def compress(image: Image.Image) -> Image.Image:
         file = io.BytesIO()
         image.save(file, "JPEG", quality=quality)
@@ -27,7 +33,8 @@ def jpeg_compress(images: Tensor, quality: int) -> Tensor:
     return through_pillow(images, compress)
 
 
-def resample(images: Tensor, share: float, method: Image.Resampling = Image.Resampling.BILINEAR) -> Tensor:
+@checked
+def resample(images: Images, share: Positive, method: Image.Resampling = Image.Resampling.BILINEAR) -> Tensor:
     """Resize to `share` of each side, and back."""
 
     def there_and_back(image: Image.Image) -> Image.Image:

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from advsieve.features.bit_depth import as_lossless_float, top_level
+from advsieve.arguments import checked
+from advsieve.features.bit_depth import BitDepth, as_lossless_float, top_level
 from advsieve.features.kernels import Array, as_array, kernel, run_in_chunks
-from advsieve.pixels import check_images
+from advsieve.pixels import Images, check_images
 
 # Entropies are summed as whole multiples of this unit. An integer sum does not depend on the order of its
 # terms, so images with the same counts tie exactly, whatever their dtype.
@@ -27,7 +28,8 @@ def entropy(images: Tensor) -> Tensor:
     return torch.from_numpy(original * _UNIT).to(images.device)
 
 
-def entropy_difference(images: Tensor, bit_depth: int = 7) -> Tensor:
+@checked
+def entropy_difference(images: Images, bit_depth: BitDepth = 7) -> Tensor:
     """Return the bits of entropy that each image loses to `reduce_bit_depth`, as float64."""
     original, reduced = _entropies(images, top_level(bit_depth))
     return torch.from_numpy(np.abs(original - reduced) * _UNIT).to(images.device)

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from advsieve.features.arguments import check_window
+from advsieve.arguments import Count, Positive, checked
 from advsieve.features.kernels import Array, as_array
-from advsieve.pixels import as_float, as_uint8, check_images
+from advsieve.pixels import Images, as_float, as_uint8, check_images
 from advsieve.randomness import image_generators
 
 
@@ -24,10 +24,10 @@ def map_images(function: Callable[[Array], Array], images: Tensor) -> Tensor:
     return torch.from_numpy(mapped).permute(0, 3, 1, 2).to(images.device)
 
 
-def median_smooth(images: Tensor, window: int = 2) -> Tensor:
+@checked
+def median_smooth(images: Images, window: Count = 2) -> Tensor:
     """Return the median of each square window, as `scipy.ndimage.median_filter` with nearest borders."""
     check_images(images)
-    check_window(window)
     before, after = window // 2, (window - 1) // 2
     padded = functional.pad(as_float(images), (before, after, before, after), "replicate")
     if window == 2:  # The upper median of four, several times faster than selecting.
@@ -36,7 +36,8 @@ def median_smooth(images: Tensor, window: int = 2) -> Tensor:
     return padded.unfold(2, window, 1).unfold(3, window, 1).flatten(4).kthvalue(window**2 // 2 + 1).values
 
 
-def non_local_means(images: Tensor, search: int, patch: int, strength: float) -> Tensor:
+@checked
+def non_local_means(images: Images, search: Count, patch: Count, strength: Positive) -> Tensor:
     """Return OpenCV's 8-bit result, with `strength` in grey levels."""
     import cv2
 
@@ -50,7 +51,8 @@ def non_local_means(images: Tensor, search: int, patch: int, strength: float) ->
     return map_images(denoise, as_uint8(images))
 
 
-def float_non_local_means(images: Tensor, search: int, patch: int, strength: float) -> Tensor:
+@checked
+def float_non_local_means(images: Images, search: Count, patch: Count, strength: Positive) -> Tensor:
     """Return scikit-image's result, which is not rounded to grey levels."""
     from skimage.restoration import denoise_nl_means
 
@@ -61,7 +63,10 @@ def float_non_local_means(images: Tensor, search: int, patch: int, strength: flo
     ).clamp(0, 1)
 
 
-def deflect_pixels(images: Tensor, deflections: int, window: int, sigma: float, seed: int = 0) -> Tensor:
+@checked
+def deflect_pixels(
+    images: Images, deflections: Count, window: Count, sigma: Positive, seed: int = 0
+) -> Tensor:
     """Replace random pixels by neighbours within `window`, then shrink wavelets (Prakash et al. 2018)."""
     from skimage.restoration import denoise_wavelet
 

@@ -2,15 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from typing import Annotated
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
+from advsieve.arguments import Count
 from advsieve.errors import require
 from advsieve.models.tuned import TunedModel, batch_size
 
 Reduction = Callable[[Tensor], Tensor]
+Layer = Annotated[float, Field(ge=0, le=1)] | str
+Layers = Count | Annotated[list[str], Field(min_length=1)]
 
 
 def candidate_layers(network: nn.Module) -> list[str]:
@@ -33,7 +38,6 @@ def choose_layers(target: TunedModel, layers: int | Sequence[str]) -> list[str]:
     """Return the layers that the user named, or at most that many, evenly spaced up to the last."""
     names = candidate_layers(network_of(target))
     if isinstance(layers, int):
-        require(layers >= 1, f"layers must be at least 1, or a list of names, not {layers}.")
         return [
             names[index] for index in np.unique(np.linspace(len(names) - 1, 0, layers).round().astype(int))
         ]
@@ -49,10 +53,6 @@ def choose_layer(target: TunedModel, layer: float | str) -> str:
         return choose_layers(target, [layer])[0]
     names = candidate_layers(network_of(target))
     return names[round(layer * (len(names) - 1))]
-
-
-def check_layer(layer: float | str) -> None:
-    require(isinstance(layer, str) or 0 <= layer <= 1, f"layer must be a name, or from 0 to 1, not {layer}.")
 
 
 def network_of(target: TunedModel) -> nn.Module:

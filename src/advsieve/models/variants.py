@@ -43,7 +43,7 @@ def cpu_has_bfloat16(device: torch.device) -> bool:
     return (
         device.type == "cpu"
         and torch.backends.mkldnn.is_available()
-        and torch.cpu._is_avx512_bf16_supported()
+        and torch.cpu.get_capabilities().get("avx512_bf16", False)
     )
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from advsieve.errors import require
+from advsieve.arguments import Natural, check_fields
 from advsieve.pixels import as_float
 
 
@@ -15,11 +15,11 @@ from advsieve.pixels import as_float
 class Augmentation:
     """Random shifts of up to `shift` pixels, filled with black, and mirroring."""
 
-    shift: int = 0
+    shift: Natural = 0
     flip: bool = False
 
     def __post_init__(self) -> None:
-        require(self.shift >= 0, f"shift must not be negative, as {self.shift} is.")
+        check_fields(self)
 
     def __call__(self, images: Tensor, draws: Tensor) -> Tensor:
         count, _, height, width = images.shape

@@ -1,4 +1,4 @@
-"""The task of a detector network: telling a clean image's features from those of its adversarial twin."""
+"""The task of a detector network: telling the clean from the adversarial features in each pair."""
 
 from collections.abc import Sequence
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
+from pydantic import Field
 from torch import Tensor, nn
 
-from advsieve.errors import require
+from advsieve.arguments import AtLeastTwo, Count, NotNegative, Positive, check_fields
 from advsieve.rows import Rows
 
 DRAWS = 4
@@ -17,19 +18,14 @@ class Recipe:
     """The rate rises over the `warmup` share of all steps, then falls to zero along a cosine."""
 
     optimizer: Literal["adam", "adamw", "sgd"]
-    learning_rate: float
-    epochs: int
-    batch_size: int
-    """Over all ranks together."""
-    weight_decay: float = 0.0
-    warmup: float = 0.0
+    learning_rate: Positive
+    epochs: Count
+    batch_size: AtLeastTwo
+    weight_decay: NotNegative = 0.0
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
     def __post_init__(self) -> None:
-        require(self.learning_rate > 0, f"learning_rate must be above 0, not {self.learning_rate}.")
-        require(self.epochs >= 1, f"epochs must be at least 1, not {self.epochs}.")
-        require(self.batch_size >= 2, f"batch_size must be at least 2, not {self.batch_size}.")
-        require(self.weight_decay >= 0, f"weight_decay must not be negative, as {self.weight_decay} is.")
-        require(0 <= self.warmup < 1, f"warmup is a share of the steps, from 0 to 1, not {self.warmup}.")
+        check_fields(self)
 
 
 @dataclass(frozen=True)
