@@ -71,6 +71,18 @@ def test_each_step_of_lhe_resnet_switches_and_no_score_depends_on_its_batch(equa
     )
 
 
+@pytest.mark.parametrize(
+    ("dataset", "bit_depth", "bits", "eps"), [("mnist", 6, 1, 0.3), ("imagenet", 7, 5, 4 / 255)]
+)
+def test_a_job_records_the_values_that_its_data_set_decides(dataset, bit_depth, bits, eps):
+    assert plan_for(f"dataset={dataset}").settings.detector["bit_depth"] == bit_depth
+    settings = plan_for(
+        f"dataset={dataset}", "attack=mix", "attack@fit_attack=jpeg", "detector=feature_squeezing"
+    ).settings
+    assert settings.detector["bits"] == bits
+    assert settings.attack["attacks"]["pgd"]["eps"] == settings.fit_attack["attack"]["eps"] == eps
+
+
 def test_a_nested_attack_that_goes_by_the_hardware_says_so():
     assert plan_for("attack=mix").attack.has_auto_precision
     assert plan_for("attack=jpeg").attack.has_auto_precision

@@ -91,7 +91,6 @@ def build(section: str, spec: ObjectSpec, base: type, *others: type) -> Any:
 
 
 def choose_attack(section: str, name: str, node: Node, settings: Settings, data: DataInfo) -> AttackChoice:
-    node, classes = with_data_defaults(factory_of(section, node), node, data), data.classes
     require("pixels" not in node, f"Set pixels for the whole job, not as {section}.pixels.")
     spec = ObjectSpec.checked(section, node, pixels=settings.pixels, seed=settings.seed)
     attack: Attack | ExternalImages = build(section, spec, Attack, ExternalImages)
@@ -99,8 +98,8 @@ def choose_attack(section: str, name: str, node: Node, settings: Settings, data:
         return AttackChoice(name, spec, False, None, False, False, attack)
     target = getattr(attack, "target", None)
     require(
-        not isinstance(target, int) or target < classes,
-        f"{section}.target={target} is not a class: this data set has 0 to {classes - 1}.",
+        not isinstance(target, int) or target < data.classes,
+        f"{section}.target={target} is not a class: this data set has 0 to {data.classes - 1}.",
     )
     seed = settings.seed
     if section == "fit_attack" and attack.needs_fit:
@@ -114,7 +113,6 @@ def choose_attack(section: str, name: str, node: Node, settings: Settings, data:
 
 def choose_detector(name: str, node: Node, data: DataInfo, seed: int) -> DetectorChoice:
     shape = {"channels": data.channels, "size": data.size, "classes": data.classes}
-    node = with_data_defaults(factory_of("detector", node), node, data)
     spec = ObjectSpec.checked("detector", node, seed=seed, **shape)
     detector: Detector = build("detector", spec, Detector)
     for path in detector.files:
@@ -127,6 +125,17 @@ def choose_detector(name: str, node: Node, data: DataInfo, seed: int) -> Detecto
         detector.fitted_on_harmless_changes,
         detector.own_attacks,
         detector.files,
+    )
+
+
+def decided_by_data(settings: Settings, data: DataInfo) -> Settings:
+    """Return `settings` with each `auto` worked out, so that a job's records give the values that it used."""
+    return settings.model_copy(
+        update={
+            section: with_data_defaults(factory_of(section, node), node, data)
+            for section in ("attack", "fit_attack", "detector")
+            if (node := getattr(settings, section))
+        }
     )
 
 
@@ -157,6 +166,7 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
 
     images = model.preprocessing
     data = DataInfo(dataset.name, images.channels, images.size, dataset.classes, usual_eps(suggested))
+    settings = decided_by_data(settings, data)
     attack = choose_attack("attack", name("attack", settings.attack), settings.attack, settings, data)
     detector = choose_detector(name("detector", settings.detector), settings.detector, data, settings.seed)
     fit_model, fit_node = other_model("fit_model", settings.fit_model), settings.fit_attack or settings.attack
