@@ -48,7 +48,7 @@ def hydra_form(argument: str) -> str:
     if equals and key in ROLES:
         return f"{ROLES[key]}@{key}={','.join(SAME if each == 'null' else each for each in value.split(','))}"
     require(key != "workdir" or value not in ("", "null"), "workdir needs the name of a folder.")
-    if value and needs_quotes(key, value):
+    if value and not LOCAL_FILE.fullmatch(key) and needs_quotes(key, value):
         return f"{key}={quoted(value)}"
     if key == "dataset.classes" and re.fullmatch(r"\[[^'\"]*\]", value):
         return f"{key}=[{','.join(quoted(name.strip()) for name in value[1:-1].split(','))}]"
