@@ -3,8 +3,10 @@
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
+import tifffile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -73,6 +75,39 @@ def test_exif_rotation_is_applied_once_and_can_be_undone(tmp_path, suffix, orien
     picture = decode(path, 3)
     assert np.array_equal(picture.image, ImageOps.exif_transpose(image))
     assert np.array_equal(picture.as_stored(), COLOUR[:10])
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_12_bit_colours_are_turned_once_too(tmp_path, suffix):
+    exif, path, values = Image.Exif(), tmp_path / f"deep.{suffix}", COLOUR[:10].astype(np.uint16) * 16
+    exif[0x0112] = 6
+    if suffix == "tif":
+        tifffile.imwrite(path, values, photometric="rgb", extratags=[(0x0112, "H", 1, 6)])
+    else:
+        chunk, content = b"eXIf" + exif.tobytes()[6:], cv2.imencode(".png", values[..., ::-1])[1].tobytes()
+        chunk = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        path.write_bytes(content[:33] + chunk + content[33:])
+    picture = decode(path, 3, bits=12)
+    assert picture.is_converted
+    assert np.array_equal(picture.image, np.rot90(COLOUR[:10], -1))
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.gif", "a.webp", "a.tif", "a.avif", "a.heic", "a.mpo"])
+def test_a_second_frame_is_noticed(tmp_path, name):
+    first, second = Image.fromarray(COLOUR), Image.fromarray(255 - COLOUR)
+    for more in ([], [second]):
+        first.save(tmp_path / name, save_all=True, append_images=more)
+        assert decode(tmp_path / name, 3).has_more_frames == bool(more)
+
+
+def test_a_phones_preview_is_no_second_frame_and_an_icons_other_size_is(tmp_path):
+    image = Image.fromarray(COLOUR)
+    image.save(tmp_path / "plain.jpg")
+    image.save(tmp_path / "phone.jpg", "MPO", save_all=True, append_images=[image.resize((4, 4))])
+    image.save(tmp_path / "icon.ico", sizes=[(16, 16), (8, 8)])
+    plain, phone, icon = (decode(tmp_path / name, 3) for name in ("plain.jpg", "phone.jpg", "icon.ico"))
+    assert (phone.has_more_frames, phone.quality, icon.has_more_frames) == (False, 75, True)
+    assert np.array_equal(phone.image, plain.image)
 
 
 def test_bytes_open_files_and_pil_images_read_as_the_path_does(tmp_path):

@@ -118,6 +118,12 @@ def test_mistakes_are_named(tmp_path, fill, names, settings, words):
         labelled(dataset(tmp_path, **settings), "test")
 
 
+def test_a_listed_class_finds_its_folder_however_it_is_spelt_in_unicode(tmp_path, fill):
+    fill("cafe\u0301/1.png", "sea lion/2.png")
+    found = labelled(dataset(tmp_path, classes=["sea\xa0lion", "caf\xe9"]), "test")
+    assert [label for _, label in found] == [1, 0]
+
+
 def pixels(data):
     files = data.files("test")
     return data.open("test", files, data.preprocessing()).images[torch.arange(len(files))]

@@ -50,6 +50,15 @@ class Margin(Detector):
         return self.gain * (second - first) - self.usual
 
 
+class Ink(Detector):
+    """Anything but a dark image gets the highest score."""
+
+    power = 1.0
+
+    def measure(self, images):
+        return (as_float(images).mean((1, 2, 3)) * 6).clamp(max=1) ** self.power
+
+
 MARGIN, NET = f"{__name__}:Margin", f"{__name__}:Net"
 DESIGN = TargetDesign(ObjectSpec(NET, {}), [0.5], [0.25])
 
@@ -122,6 +131,13 @@ def test_an_edited_class_is_noticed_and_rounding_is_not(tmp_path, model, monkeyp
         monkeypatch.setattr(*edit)
         with pytest.raises(InputError, match="no longer scores as it did"):
             load_detector(tmp_path, allow=[MARGIN, NET])
+
+
+def test_a_detector_that_saturates_is_probed_where_it_does_not(tmp_path, monkeypatch):
+    calibrated(Ink(), ObjectSpec(f"{__name__}:Ink", {})).save(tmp_path)
+    monkeypatch.setattr(Ink, "power", 0.5)
+    with pytest.raises(InputError, match="no longer scores as it did"):
+        load_detector(tmp_path, allow=f"{__name__}:Ink")
 
 
 def test_state_that_a_bundle_would_lose_stops_the_export_and_keeps_the_old_bundle(tmp_path, model):

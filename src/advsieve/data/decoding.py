@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 import torch
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from advsieve.data.depth import is_deep, to_8_bits
@@ -137,6 +137,16 @@ def holds_only(image: Image.Image, wanted: str) -> bool:
     )
 
 
+def has_more_frames(image: Image.Image) -> bool:
+    """Say whether the file holds another image that a decoder may show in place of the first."""
+    if image.format != "MPO":
+        return getattr(image, "is_animated", False) or len(image.info.get("sizes", ())) > 1
+    # Phones add a smaller preview or gain map to a JPEG, which is never shown as the photo.
+    first, *others = (frame.width * frame.height for frame in ImageSequence.Iterator(image))
+    image.seek(0)
+    return any(pixels >= first for pixels in others)
+
+
 def upright(
     image: Image.Image, file: IO[bytes] | None, mode: str, bits: int
 ) -> tuple[Image.Image, Turn | None]:
@@ -155,12 +165,11 @@ def decode(source: Encoded, channels: int, bits: int = 16) -> Picture:
     Alpha is dropped, not blended, as by the `convert("RGB")` that feeds most classifiers.
     """
     with opened(source) as (image, file):
-        # Phones add a preview or a gain map to a JPEG, which no decoder shows in its place.
-        has_more_frames = getattr(image, "is_animated", False) and image.format != "MPO"
+        more_frames = has_more_frames(image)
         mode, deep = "L" if channels == 1 else "RGB", is_deep(image)
         encoding, quality = encoding_of(image, file)
         pixels, turn = upright(image, file, mode, bits)
-        return Picture(pixels, deep or not holds_only(image, mode), encoding, quality, has_more_frames, turn)
+        return Picture(pixels, deep or not holds_only(image, mode), encoding, quality, more_frames, turn)
 
 
 def pixels_of(source: Encoded | Image.Image, channels: int, bits: int = 16) -> Image.Image:

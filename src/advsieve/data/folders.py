@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import torch
 from torch import Tensor
@@ -93,6 +94,11 @@ def read_folders(
     """Label by the folder's name, never by its position, so that any subset of the classes is right."""
     label_of = {name: label for label, name in enumerate(class_names)}
     names = [path.parts[len(folder.parts)] for path in files]
+    # macOS stores an accent apart from its letter, and a pasted list may have spaces that do not break.
+    alike = {normalize("NFKC", name): label for name, label in label_of.items()}
+    label_of = {
+        name: alike[key] for name in set(names) if (key := normalize("NFKC", name)) in alike
+    } | label_of
     unknown = next((name for name in names if name not in label_of), None)
     require(
         unknown is None,
