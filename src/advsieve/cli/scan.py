@@ -71,8 +71,9 @@ def main(options: argparse.Namespace) -> int:
     from advsieve.scan.tally import Tally
 
     detector, form = open_bundle(options), FORMS[options.form]
-    explainer = options.explain and Explainer(detector.detector, options.explain.expanduser())
-    files, tally = Files(options.paths, explainer and explainer.folder), Tally(detector.description)
+    pictures = options.explain.expanduser() if options.explain else None
+    explainer = Explainer(detector.detector, pictures) if pictures else None
+    files, tally = Files(options.paths, pictures), Tally(detector.description)
     lines = [form.header] if form.header else []
     for batch in findings(detector, files):
         for finding in batch:

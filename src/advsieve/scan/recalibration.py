@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from advsieve.evaluation.rates import Threshold
 
 def grouped(description: Description, scores: Mapping[Kind, Sequence[float]]) -> dict[Kind, list[float]]:
     """Pool by the kind that files are judged as. JPEGs that have none go with their lowest quality."""
-    known, groups = [each.kind for each in description.kinds], defaultdict(list)
+    known = [each.kind for each in description.kinds]
+    groups: dict[Kind, list[float]] = defaultdict(list)
     for kind in sorted(scores, key=lambda kind: kind.quality or 0):
         judged_as = kind.judged_as(known) or kind
         known.append(judged_as)
@@ -69,5 +71,5 @@ def recalibrate(
             f"{kind}: threshold {kinds[kind].threshold:.5g}, from {len(values):,} clean files. The old one, "
             f"{before:.5g}, flagged {np.mean(np.array(values) > before):.1%} of them."
         )
-    measured = description.measured | {"rates": {}, "above_chance": None}
+    measured: dict[str, Any] = description.measured | {"rates": {}, "above_chance": None}
     return replace(description, fpr=fpr, kinds=list(kinds.values()), measured=measured), changes
