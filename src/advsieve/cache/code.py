@@ -78,6 +78,11 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
             yield from nested_code(constant)
 
 
+def global_names(whole: CodeType) -> list[str]:
+    steps = (step for code in nested_code(whole) for step in dis.get_instructions(code))
+    return sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
+
+
 def imported_by(code: CodeType, package: str | None) -> Iterator[str]:
     """Yield what the import statements in `code` name. A name after `from x import` may be no module."""
     if dis.opmap["IMPORT_NAME"] not in code.co_code[::2]:
@@ -211,7 +216,8 @@ class Walk:
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # It is not filled yet.
                 self.add(cell.cell_contents, by_user)
-        self.add_members(scope, names, by_user)
+        # In a notebook an attribute often shares its name with a global that has nothing to do with it.
+        self.add_members(scope, global_names(function.__code__) if by_user else names, names, by_user)
 
     def add_code(
         self, whole: CodeType, docstring: str | None, package: str | None, by_user: bool
@@ -240,8 +246,11 @@ class Walk:
                 package = module if path.stem == "__init__" else module.rpartition(".")[0]
                 self.add_code(compile(path.read_bytes(), path, "exec", optimize=2), None, package, by_user)
 
-    def add_members(self, scope: Mapping[str, Any], names: list[str], by_user: bool) -> None:
-        for name in names:
+    def add_members(
+        self, scope: Mapping[str, Any], members: list[str], names: list[str], by_user: bool
+    ) -> None:
+        """Add those of `members` that `scope` has. Of a module among them, what goes by `names` counts."""
+        for name in members:
             value = scope.get(name)
             # advsieve's constants are in capitals. Its other containers hold a process's passing state.
             is_state = not by_user and not name.isupper() and isinstance(value, list | set | dict)
@@ -250,20 +259,16 @@ class Walk:
             elif name in scope and not is_state and not name.startswith("__"):
                 self.note(name)
                 self.add(value, by_user)
-        if by_user and {"globals", "eval"} & set(names):
-            self.add_members(scope, sorted(scope.keys() - LOOKUPS), by_user)
+        if by_user and {"globals", "eval"} & set(members):
+            self.add_members(scope, sorted(scope.keys() - LOOKUPS), names, by_user)
 
     def add_module(self, module: ModuleType, used: list[str] | None, by_user: bool) -> None:
         """Add the members that go by the `used` names, or all of them where code may look any up."""
-        names = [name for name in used or () if name in vars(module)]
-        if (
-            not self.add_library(module.__name__, by_user)
-            and (mark := f"{module.__name__} {used}") not in self.sources
-        ):
+        scope, mark = vars(module), f"{module.__name__} {used}"
+        if not self.add_library(module.__name__, by_user) and mark not in self.sources:
             self.sources.add(mark)
-            self.add_members(
-                vars(module), used if used and names else sorted(vars(module).keys() - LOOKUPS), by_user
-            )
+            members = [name for name in used or () if name in scope] or sorted(scope.keys() - LOOKUPS)
+            self.add_members(scope, members, used or [], by_user)
 
 
 def digest_of(value: Any) -> str:

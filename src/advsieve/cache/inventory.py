@@ -3,12 +3,10 @@
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-
-from rich.filesize import decimal
+from typing import NamedTuple
 
 from advsieve.cache.entries import ENTRY_SUFFIX, MANIFEST, Draft, own_files
 from advsieve.errors import require
-from advsieve.reporting.terminal import print_table, say
 from advsieve.workdir import Workdir
 
 KINDS = {
@@ -37,19 +35,25 @@ def size_of(folders: Collection[Path]) -> int:
     return size
 
 
-def show(workdir: Workdir) -> None:
-    rows, total = [], 0
+class Stock(NamedTuple):
+    kind: str
+    meaning: str
+    finished: int
+    unfinished: int
+    size: int
+
+
+def stocks(workdir: Workdir) -> list[Stock]:
+    found = []
     for kind, meaning in KINDS.items():
         folders = entry_folders(workdir, kind)
-        finished, size = sum(MANIFEST in Draft(folder).files() for folder in folders), size_of(folders)
-        rows.append([kind, meaning, str(finished), str(len(folders) - finished), decimal(size)])
-        total += size
-    header = ["kind", "holds", "finished", "unfinished", "size"]
-    print_table(f"{workdir.cache}: {decimal(total)}", header, rows, labels=2)
+        finished = sum(MANIFEST in Draft(folder).files() for folder in folders)
+        found.append(Stock(kind, meaning, finished, len(folders) - finished, size_of(folders)))
+    return found
 
 
-def clear(workdir: Workdir, kinds: Collection[str]) -> None:
-    """Remove the entries of `kinds`, or of all. Files that anyone else put among them stay."""
+def clear(workdir: Workdir, kinds: Collection[str]) -> tuple[int, int]:
+    """Remove the entries of `kinds`, or of all, and return their number and size. Others' files stay."""
     unknown = ", ".join(kind for kind in kinds if kind not in KINDS)
     require(not unknown, f"The cache has no kind {unknown}. Choose from {', '.join(KINDS)}.")
     with workdir.lock("leases"):  # No job can start meanwhile.
@@ -65,4 +69,4 @@ def clear(workdir: Workdir, kinds: Collection[str]) -> None:
             (workdir.locks / f"{folder.stem}.lock").unlink(missing_ok=True)
             with suppress(OSError):
                 folder.rmdir()
-    say(f"Removed {len(folders)} entries, {decimal(size)}. Results and MLflow runs are untouched.")
+    return len(folders), size

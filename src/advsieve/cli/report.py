@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from advsieve.cli.workdir import add_workdir
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -25,10 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     destination.add_argument(
         "--results", type=Path, metavar="DIR", help="write DIR/STUDY.csv for each study, and no report"
     )
+    add_workdir(parser)
 
 
-def main(options: argparse.Namespace) -> None:
-    """`options.workdir` is the caller's to add."""
+def main(options: argparse.Namespace) -> int:
     from advsieve.reporting.report.writing import write_report
 
     write_report(options)
+    return 0

@@ -31,7 +31,12 @@ from advsieve.errors import InputError, JobError, first_line
 from advsieve.workdir import absolute
 from hydra_plugins._advsieve import GridSweeper
 
-JOB_MODULES = ("advsieve.config.jobs", "advsieve.config.multirun", "mlflow.store.tracking.sqlalchemy_store")
+JOB_MODULES = (
+    "advsieve.config.jobs",
+    "advsieve.config.multirun",
+    "advsieve.job_files",
+    "mlflow.store.tracking.sqlalchemy_store",
+)
 
 
 @cache

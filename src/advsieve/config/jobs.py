@@ -12,26 +12,22 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from advsieve.bundle.destination import is_bundle
-from advsieve.cache.store import Cache
 from advsieve.config.overrides import ROLES, user_key
 from advsieve.config.presets import as_chosen
 from advsieve.distributed.cluster import cluster
 from advsieve.distributed.executor import open_executor
-from advsieve.distributed.machine import CoreShare, rank_count, training_precision
+from advsieve.distributed.machine import CoreShare, rank_count
 from advsieve.distributed.stopping import exit_with_parent
-from advsieve.engine.exporting import export
-from advsieve.engine.job import Job
 from advsieve.engine.plan import Plan, make_plan
-from advsieve.engine.result import conditions, make_result
+from advsieve.engine.result import conditions
 from advsieve.errors import InputError, NotRunError, explain, first_line
-from advsieve.job_files import job_files
 from advsieve.logs import show_logs
 from advsieve.reporting.terminal import dashboard_hint, print_result, say, warn
 from advsieve.results import Result
 from advsieve.results.record import RESULT
 from advsieve.results.text import describe, number
+from advsieve.runner import run_tracked
 from advsieve.sweeps.state import FAILURE, SweepState, write_json
-from advsieve.tracking.results import log_result, log_settings
 from advsieve.tracking.store import Run, Store
 from advsieve.workdir import Workdir, absolute, write_atomically
 
@@ -81,20 +77,11 @@ class Launch:
         return plan
 
     def measure(self, plan: Plan, run: Run) -> Result:
-        log_settings(run, plan.settings.model_dump(mode="json"), conditions(plan))
-        trainer, share = plan.settings.trainer, self.share
-        with open_executor(trainer, self.workdir, share) as executor:
-            cache = Cache(self.workdir, executor, announces_waits=share.jobs == 1)
-            outputs = Job(plan, cache, training_precision(trainer), executor.devices[0]).run()
-        result = make_result(plan, outputs, cache)
-        result.job = self.label | {"mlflow_run": run.id}
-        if plan.settings.export:
-            result.job["mlflow_model"] = export(plan, outputs, result.to_dict(), run)
-        files = job_files(plan, outputs, result, cache)
-        log_result(run, result, files)
-        for name, content in files.items():
+        with open_executor(plan.settings.trainer, self.workdir, self.share) as executor:
+            finished = run_tracked(plan, executor, run, self.label)
+        for name, content in finished.files.items():
             write_atomically(self.folder / name, content)
-        return result
+        return finished.result
 
 
 def run_alone(launch: Launch) -> None:

@@ -36,7 +36,6 @@ class Dataset(Facts, ABC):
     data_root: Path
     path: Path | None = None
 
-    version: ClassVar[int] = 1
     crop_share: ClassVar[float] = 1.0
     pretrained_use: ClassVar[Literal["as_they_are", "fine_tuned"] | None] = None
     """What becomes of a model's pretrained weights on this data."""
@@ -76,6 +75,9 @@ class Dataset(Facts, ABC):
         """Return the names within the data set of a split's `files`: none if those are archives."""
         depth = len(self.folder.parts)
         return ["/".join(path.parts[depth:]) for path in files] if files and is_image(files[0]) else []
+
+    def has(self, split: Split) -> bool:
+        return bool(self.files(split))
 
     def files(self, split: Split) -> list[Path]:
         """Return every file that `split` is read from: none if there is no such split."""

@@ -1,33 +1,26 @@
 """A job's calibrated detector as a bundle."""
 
-from typing import Any
-
-import torch
-
 from advsieve.bundle import CalibratedDetector, Description, Measurement
 from advsieve.data.kinds import PLAIN
-from advsieve.engine.job import JobOutputs
-from advsieve.engine.plan import Plan
-from advsieve.tracking.store import Run
+from advsieve.engine.job import Job, JobOutputs
+from advsieve.results import Result
+from advsieve.spec import ObjectSpec
 
 
-def export(plan: Plan, outputs: JobOutputs, result: dict[str, Any], run: Run) -> str:
-    """Write the bundle, log it to `run` as a model, and return that model's URI."""
-    from advsieve.tracking.model import log_bundle  # Only a job that exports pays for mlflow.pyfunc.
-
-    assert plan.settings.export
+def calibrated_detector(job: Job, outputs: JobOutputs, result: Result) -> CalibratedDetector:
+    """Return the job's detector with its thresholds. A model that Python handed in cannot be built again."""
+    plan = job.plan
     settings, detector, part = plan.settings, outputs.detector, outputs.part
     plain = Measurement.from_scores(
         PLAIN, outputs.calibration, part.clean, part.adversarial, fpr=settings.fpr, pixels=settings.pixels
     )
     description = Description(
-        detector.spec,
-        detector.target.design if detector.target else None,
+        ObjectSpec(detector.spec.target, detector.spec.settings),
+        detector.target.design if detector.target and not plan.model.is_given else None,
         plan.model.preprocessing,
         settings.fpr,
         [plain],
-        {name: result[name] for name in ("conditions", "rates", "above_chance", "samples")},
-        list(result.get("doubts", [])),
+        {name: result.to_dict()[name] for name in ("conditions", "rates", "above_chance", "samples")},
+        result.doubts,
     )
-    CalibratedDetector(detector.load(torch.device("cpu")), description).save(plan.settings.export)
-    return log_bundle(run, plan.settings.export)
+    return CalibratedDetector(detector.load(job.device), description)

@@ -156,10 +156,10 @@ class Job:
     def check_needs(self) -> None:
         plan = self.plan
         name, needs = plan.detector.name, plan.detector.needs
-        if needs.training_split and not plan.data.files("train"):
+        if needs.training_split and not plan.data.has("train"):
             raise NotRunError(
                 f"{name} needs the training split. Add train.npz or a folder named train, "
-                "or with dataset=folder set dataset.train_share."
+                "or with dataset=folder set dataset.train_share. In Python, pass training_data."
             )
         found = sum(len(self.splits.parts[part].positions) for part in ("fit", "validation"))
         if found < needs.fewest_images:
@@ -179,9 +179,7 @@ class Job:
         """Find each model's faults before any of them is trained, and return the doubts that remain."""
         plan, images, doubts = self.plan, self.plan.model.preprocessing, []
         for role, model in plan.models.items():
-            self.cache.ensure(
-                FitCheck(model.design, (images.channels, images.size, images.size), plan.classes)
-            )
+            self.cache.ensure(FitCheck(model.design, images.shape, plan.classes))
             if model.needs_training:
                 self.target_stage(model)
                 continue

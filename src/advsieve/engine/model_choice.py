@@ -9,7 +9,7 @@ from advsieve.arguments import parameters_of, validate
 from advsieve.cache.code import digest_of
 from advsieve.data import Dataset
 from advsieve.data.images import Preprocessing
-from advsieve.engine.settings import ModelSettings, Node
+from advsieve.engine.settings import OBJECT, ModelSettings, Node
 from advsieve.errors import require
 from advsieve.models.design import TargetDesign
 from advsieve.models.origin import origin_of_weights
@@ -124,8 +124,12 @@ def timm_input(record: Node, dataset: Dataset) -> tuple[Preprocessing, Sequence[
 def choose_model(section: str, name: str, node: Node, dataset: Dataset, suggested: Node) -> ModelChoice:
     """The data set says whether timm's weights are used as they are, fine-tuned, or not at all."""
     usual = {key: suggested.get(key) for key in ("training", "augmentation")}
-    own, network = split_settings(section, node)
+    given = node.get(OBJECT)
+    own, network = ({"name": node["name"]}, {}) if given else split_settings(section, node)
     settings: ModelSettings = validate(ModelSettings, for_size(usual | own, dataset.size), section)
+    if given:
+        design = TargetDesign(given, [0.0], [1.0])
+        return ModelChoice(node["name"], settings, design, dataset.preprocessing(), None, False, given.digest)
     require(
         settings.checkpoint is None or settings.checkpoint.is_file(),
         f"{section}.checkpoint: there is no file {settings.checkpoint}. Give safetensors or a state dict.",

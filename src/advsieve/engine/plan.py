@@ -14,7 +14,8 @@ from advsieve.data import Dataset, ExternalImages
 from advsieve.defaults import DataInfo, with_data_defaults
 from advsieve.detectors import Detector, Needs
 from advsieve.engine.model_choice import ModelChoice, choose_model
-from advsieve.engine.settings import Node, Samples, Settings, read_fractions, read_settings
+from advsieve.engine.objects import specify
+from advsieve.engine.settings import OBJECT, Node, Samples, Settings, read_fractions, read_settings
 from advsieve.errors import InputError, require
 from advsieve.spec import ObjectSpec, factory_of
 
@@ -92,7 +93,7 @@ def build(section: str, spec: ObjectSpec, base: type, *others: type) -> Any:
 
 def choose_attack(section: str, name: str, node: Node, settings: Settings, data: DataInfo) -> AttackChoice:
     require("pixels" not in node, f"Set pixels for the whole job, not as {section}.pixels.")
-    spec = ObjectSpec.checked(section, node, pixels=settings.pixels, seed=settings.seed)
+    spec = specify(section, node, data, pixels=settings.pixels, seed=settings.seed)
     attack: Attack | ExternalImages = build(section, spec, Attack, ExternalImages)
     if isinstance(attack, ExternalImages):
         return AttackChoice(name, spec, False, None, False, False, attack)
@@ -101,19 +102,18 @@ def choose_attack(section: str, name: str, node: Node, settings: Settings, data:
         not isinstance(target, int) or target < data.classes,
         f"{section}.target={target} is not a class: this data set has 0 to {data.classes - 1}.",
     )
-    seed = settings.seed
     if section == "fit_attack" and attack.needs_fit:
-        seed += 1  # A detector must not be fitted on the very perturbation that it is then scored on.
+        # A detector must not be fitted on the very perturbation that it is then scored on.
+        spec = specify(section, node | {"seed": attack.seed + 1}, data, pixels=settings.pixels)
     elif not attack.is_random and spec.target.startswith("advsieve."):  # A subclass might add chance.
-        seed = 0
-    spec = ObjectSpec.checked(section, node, pixels=settings.pixels, seed=seed)
+        spec = specify(section, node, data, pixels=settings.pixels, seed=0)
     is_auto = getattr(attack, "precision", None) == "auto"
     return AttackChoice(name, spec, attack.needs_fit, attack.effective_eps, is_auto, attack.needs_detector)
 
 
 def choose_detector(name: str, node: Node, data: DataInfo, seed: int) -> DetectorChoice:
     shape = {"channels": data.channels, "size": data.size, "classes": data.classes}
-    spec = ObjectSpec.checked("detector", node, seed=seed, **shape)
+    spec = specify("detector", node, data, seed=seed, **shape)
     detector: Detector = build("detector", spec, Detector)
     for path in detector.files:
         require(path.is_file(), f"detector: there is no file {path}.")
@@ -134,7 +134,7 @@ def decided_by_data(settings: Settings, data: DataInfo) -> Settings:
         update={
             section: with_data_defaults(factory_of(section, node), node, data)
             for section in ("attack", "fit_attack", "detector")
-            if (node := getattr(settings, section))
+            if (node := getattr(settings, section)) and OBJECT not in node
         }
     )
 
@@ -149,7 +149,9 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
     settings = read_settings(config)
     dataset_node = dict(settings.dataset)
     suggested = dataset_node.pop("suggested", {})
-    spec = ObjectSpec.checked("dataset", dataset_node, data_root=settings.data_root)
+    spec = dataset_node.get(OBJECT) or ObjectSpec.checked(
+        "dataset", dataset_node, data_root=settings.data_root
+    )
     dataset: Dataset = build("dataset", spec, Dataset)
 
     def name(section: str, node: Node) -> str:
@@ -190,7 +192,7 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
         source_model is model or not attack.external,
         "Images that were made elsewhere are not crafted here. Leave out source_model.",
     )
-    used = [model, source_model, *[fit_model] * detector.needs.adversarial_images]
+    used = [model, source_model, fit_model] if detector.needs.adversarial_images else [model, source_model]
     found = dataset.settled(trains=any(each.needs_training for each in used))
     specs = {"model": model.design.network, "attack": attack.spec, "detector": detector.spec}
     return Plan(

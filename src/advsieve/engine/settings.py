@@ -10,6 +10,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeInt,
+    PlainSerializer,
     PositiveInt,
     field_validator,
     model_validator,
@@ -26,7 +27,12 @@ from advsieve.workdir import absolute
 FRACTION = re.compile(r"(-?\d*\.?\d+)\s*/\s*([1-9]\d*\.?\d*)")
 NUMERIC_SECTIONS = ("attack", "fit_attack", "detector", "fpr", "shares")
 
-Node = dict[str, Any]
+OBJECT = "_object_"
+"""The key under which a section holds the object that a Python caller gave for it."""
+
+Node = Annotated[
+    dict[str, Any], PlainSerializer(lambda node: {key: node[key] for key in node if key != OBJECT})
+]
 UserPath = Annotated[Path, AfterValidator(absolute)]
 Scale = Literal["small", "paper"]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]

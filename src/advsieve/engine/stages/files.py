@@ -10,7 +10,7 @@ from pathlib import Path
 from advsieve.cache.entries import Draft, checksum, file_checksum, signature
 from advsieve.cache.stage import UNKEYED, Stage
 from advsieve.cache.store import Cache
-from advsieve.errors import require
+from advsieve.errors import InputError
 from advsieve.rank import Rank
 
 
@@ -50,9 +50,10 @@ class Fingerprint(Stage):
             )
         except FileNotFoundError:
             same = False
-        require(
-            same, f"{os.path.commonpath(self.paths)} changed while it was being read. Run the command again."
-        )
+        if not same:
+            raise InputError(
+                f"{os.path.commonpath(self.paths)} changed while it was being read. Run the command again."
+            )
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,10 @@ from advsieve.data.content import is_image
 from advsieve.data.dataset import Dataset, Split
 from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages
+from advsieve.data.memory import HeldDataset
 from advsieve.engine.plan import Plan
 from advsieve.engine.stages.files import UserFiles, fingerprint
-from advsieve.errors import NotRunError
+from advsieve.errors import NotRunError, require
 from advsieve.rank import Rank
 from advsieve.rows import batches
 from advsieve.spec import ObjectSpec
@@ -61,6 +62,11 @@ class Source:
 def find_source(cache: Cache, plan: Plan, split: Split, *, decodes: bool = True) -> tuple[Source, int]:
     """Return a split and its number of images. With `decodes`, a damaged image is found now."""
     dataset, preprocessing = plan.data, plan.model.preprocessing
+    if isinstance(dataset, HeldDataset):
+        require(dataset.has(split), "This job needs the model's training split. Pass it as training_data.")
+        held = dataset.splits[split]
+        files = replace(fingerprint(cache, []), content=held.content)
+        return Source(plan.dataset, split, files, "", preprocessing), len(held.labels)
     paths, folder = dataset.files(split), str(dataset.folder)
     remedy = {
         "test": f"Give dataset.path=DIR (in a study, paths.{dataset.name}=DIR), where DIR holds test.npz, "
