@@ -10,6 +10,7 @@ from advsieve.config import app, locations
 from advsieve.data.folders import ImageFiles
 from advsieve.data.images import Preprocessing
 from advsieve.data.listing import image_files
+from advsieve.defaults import DataInfo
 from advsieve.detectors import Examples
 from advsieve.engine.plan import choose_detector, make_plan
 from advsieve.models import ResNet20, timm_network
@@ -47,13 +48,13 @@ def build(name, dataset, target, images):
         )
     plan = make_plan(config, {})
     node = plan.settings.detector | QUICK.get(name, {})
-    detector = choose_detector(name, node, plan.model, CLASSES, 0).spec.build()
+    detector = choose_detector(name, node, DataInfo(dataset, *images.shape[1:3], CLASSES), 0).spec.build()
     if detector.needs.target:
         detector.attach(target)
     if detector.needs.fitting:
-        twins = as_uint8((images / 255 + torch.randn(images.shape) / 100).clamp(0, 1))
+        attacked = as_uint8((images / 255 + torch.randn(images.shape) / 100).clamp(0, 1))
         examples = Examples(
-            images, torch.arange(len(images)) % CLASSES, twins, torch.ones(len(images), dtype=bool)
+            images, torch.arange(len(images)) % CLASSES, attacked, torch.ones(len(images), dtype=bool)
         )
         detector.fit(Untrained(examples, examples))
     return detector

@@ -50,12 +50,18 @@ def gives_gradient(detector: Scorer, images: Tensor) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Adaptive(BoundedAttack):
-    """Follows the target's gradient until it is fooled, and then the detector's, within `eps`.
+    """Follows the target's gradient until it is fooled, and then the detector's. Call `against` first.
 
-    `orthogonal` removes from each gradient its component along the other, and `selective` does not.
-    `queries`, which a detector without any gradient always gets, tries changes and keeps those that lower
-    the score. `random` uses no gradient at all: it is the baseline that the others must beat.
-    Of all the points that fool the target, the one with the lowest score is returned.
+    Bryniarski et al. 2022, "Evading Adversarial Example Detection Defenses with Orthogonal Projected Gradient
+    Descent". Of all the points that fool the target, the one with the lowest score is returned.
+
+    Args:
+        eps: The most that a pixel may change, where pixels span [0, 1].
+        steps: The steps an image gets, over all starts.
+        method: `orthogonal` removes from each gradient its component along the other, and `selective` does
+            not. `queries`, which a detector without any gradient always gets, tries changes and keeps those
+            that lower the score. `random` uses no gradient at all: it is the baseline that the others must
+            beat.
     """
 
     steps: Count = 100
@@ -100,6 +106,7 @@ class Adaptive(BoundedAttack):
             evasion.visit(rows, evasion.confine(rows, points[rows]))
 
     def descend(self, evasion: Evasion, steps: int, is_smooth: bool, has_gradient: bool) -> None:
+        """Take `steps` steps from the clean images, and let `evasion` keep the best points on the way."""
         position, velocity = evasion.clean.clone(), torch.zeros_like(evasion.clean)
         step_size = torch.full_like(evasion.margin, FIRST_STEP)
         arrived = torch.zeros_like(step_size, dtype=torch.bool)

@@ -21,7 +21,13 @@ from advsieve.rows import Rows
 
 @dataclass(frozen=True)
 class AttackResult:
-    """The attacked images and the verdict on exactly those pixels, on the device of the input images."""
+    """The attacked images and the verdict on exactly those pixels, on the device of the input images.
+
+    Attributes:
+        images: Float32 in [0, 1], also where the attack failed.
+        success: For each image, whether the attack reached its goal.
+        logits: The judge's logits for `images`.
+    """
 
     images: Tensor
     success: Tensor
@@ -31,14 +37,21 @@ class AttackResult:
 class Scorer(Protocol):
     """What an adaptive attack uses of a detector."""
 
-    def score(self, images: Tensor) -> Tensor: ...
+    def score(self, images: Tensor) -> Tensor:
+        """Return one number for each of `images`. Higher is more suspicious."""
 
-    def smooth_score(self, images: Tensor) -> Tensor: ...
+    def smooth_score(self, images: Tensor) -> Tensor:
+        """Return the same with whatever gradient it has."""
 
 
 @dataclass(frozen=True)
 class Guard:
-    """The detector that an attack has to pass. An image is done once its score is at most `safe_score`."""
+    """The detector that an attack has to pass.
+
+    Args:
+        detector: A fitted detector.
+        safe_score: An image is done once its score is at most this.
+    """
 
     detector: Scorer
     safe_score: float
@@ -46,7 +59,15 @@ class Guard:
 
 @dataclass(frozen=True, kw_only=True)
 class Attack(Configurable, ABC):
-    """Checks the inputs, batches them for `craft`, holds its output to the budget, and judges it."""
+    """The base of all attacks. A subclass is a frozen, keyword-only dataclass that gives `craft`.
+
+    This class checks the inputs, batches them, holds the output to the budget, and judges it.
+
+    Args:
+        pixels: `uint8` keeps to whole grey levels, so that the result survives a PNG file. `float` rounds
+            nothing.
+        seed: With the image itself, it decides every random draw.
+    """
 
     pixels: Pixels = "uint8"
     seed: Natural = 0
@@ -101,7 +122,14 @@ class Attack(Configurable, ABC):
         *,
         judge: nn.Module | TunedModel | None = None,
     ) -> AttackResult:
-        """Attack `images` on `model`. Success is decided by `judge`, by default the same model."""
+        """Attack a batch of any size.
+
+        Args:
+            model: A classifier from images in [0, 1] to logits. It is left as it was.
+            images: N x C x H x W, uint8 or float in [0, 1].
+            labels: The class of each image.
+            judge: The model that decides on success, by default `model`.
+        """
         check_images(images)
         check_labels(labels, len(images))
         source = tune(model)
@@ -138,6 +166,7 @@ class Attack(Configurable, ABC):
         return quantize(images, self.pixels)
 
     def choose_goal(self, model: TunedModel, images: Tensor, labels: Tensor, classes: int) -> Goal:
+        """Return the class that each image is to leave, or to reach."""
         return Goal(labels)
 
     def images_at_once(self, model: TunedModel, images: Tensor) -> int:
@@ -147,7 +176,12 @@ class Attack(Configurable, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class BoundedAttack(Attack):
-    """An attack with an L-infinity budget."""
+    """An attack with an L-infinity budget.
+
+    Args:
+        eps: The most that a pixel may change, where pixels span [0, 1]. With 8-bit pixels it is cut to whole
+            grey levels.
+    """
 
     eps: PixelChange = 8 / 255
 
@@ -162,7 +196,11 @@ class BoundedAttack(Attack):
 
 @dataclass(frozen=True, kw_only=True)
 class TargetableAttack(Attack):
-    """An attack that can aim at a class: `next`, `least_likely`, `random` or an index. None is untargeted."""
+    """An attack that can aim at a class.
+
+    Args:
+        target: `next`, `least_likely`, `random` or a class index. None is untargeted.
+    """
 
     target: TargetRule | Natural | None = None
 

@@ -21,6 +21,7 @@ OUT_OF_REACH = 2
 
 
 def squared_norm(images: Tensor) -> Tensor:
+    """Return the sum of squares of each of `images`."""
     return images.square().flatten(1).sum(1)
 
 

@@ -28,13 +28,23 @@ MOST_ROUNDS_UNTIL_FOOLED = 20
 
 @dataclass(frozen=True, kw_only=True)
 class CarliniWagner(TargetableAttack):
-    """Minimises ||change||^2 + c * (logits still missing to `margin`, the paper's kappa) with Adam.
+    """Minimises ||change||^2 + c * (logits still missing to `margin`) with Adam, with a c for each image.
 
-    There are `searches` rounds of `steps` steps, and each image's c moves between rounds. A `warm` search
-    starts at the linearised model's optimum, carries on where the last round ended, at a falling rate, and
-    counts rounds from an image's first success. A `restart` search is the paper's: every round starts at
-    the clean image, and c is bisected.
-    `initial_c` and `learning_rate` default to estimates for each image, from the linearised model.
+    Carlini and Wagner 2017, "Towards Evaluating the Robustness of Neural Networks".
+
+    Args:
+        target: A class to reach: `next`, `least_likely`, `random` or an index. None is untargeted.
+        search: `warm` starts at the linearised model's optimum, carries on where the last round ended, at a
+            falling rate, and counts rounds from an image's first success. `restart` is the paper's: every
+            round starts at the clean image, and c is bisected.
+        searches: The number of rounds. c moves between them.
+        steps: Adam's steps in each round.
+        initial_c: By default estimated for each image, from the linearised model.
+        learning_rate: By default estimated likewise.
+        margin: How far past the decision boundary to go, in logits. This is the paper's kappa.
+        tanh_scale: Pixels map to this share of tanh's range. Near 1, pixels at exactly 0 or 1 can hardly
+            move.
+        precision: Of the gradients: `float32`, `bfloat16`, or `auto` for bfloat16 where the CPU has it.
     """
 
     search: Search = "warm"

@@ -65,7 +65,12 @@ def precision_of(attacks: list[Attack]) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Mix(Attack):
-    """Each image gets one of `attacks`, drawn at random. Any wrong class counts as a success."""
+    """Each image gets one of several attacks, drawn at random. Any wrong class counts as a success.
+
+    Args:
+        attacks: Objects or configs by name. They take this attack's `pixels` and `seed`. The default has six
+            gradient-sign attacks, and DeepFool and Carlini-Wagner at two margins each.
+    """
 
     attacks: dict[str, InnerAttack] = field(default_factory=lambda: dict(MIX))
 
@@ -78,6 +83,7 @@ class Mix(Attack):
         require(self.members(), "attacks must name at least one attack.")
 
     def members(self) -> list[Attack]:
+        """Return the attacks in the order of their names."""
         return [inner_attack(f"attacks.{name}", node, self) for name, node in sorted(self.attacks.items())]
 
     @property
@@ -98,7 +104,12 @@ class Mix(Attack):
 
 @dataclass(frozen=True, kw_only=True)
 class SavedAsJPEG(Attack):
-    """The cheap evasion: `attack`, then JPEG at `quality`. What comes out of the file is what is judged."""
+    """The cheap evasion: an attack, then JPEG. What comes out of the file is what is judged.
+
+    Args:
+        attack: An object or a config, by default of MIM. It takes this attack's `pixels` and `seed`.
+        quality: Pillow's JPEG quality, from 1 to 100.
+    """
 
     attack: InnerAttack = field(default_factory=lambda: {"_target_": "advsieve.attacks.MIM", "eps": 8 / 255})
     quality: Quality = 75

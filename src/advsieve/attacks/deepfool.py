@@ -13,9 +13,17 @@ from advsieve.models.tuned import TunedModel
 
 @dataclass(frozen=True, kw_only=True)
 class DeepFool(Attack):
-    """Steps to the nearest linearised decision boundary until the class changes by a logit `margin`.
+    """Steps to the nearest linearised decision boundary, for a change of least L2 norm.
 
-    `candidates` counts the image's own class, so each step takes `candidates - 1` backward passes.
+    Moosavi-Dezfooli, Fawzi and Frossard 2016, "DeepFool: a Simple and Accurate Method to Fool Deep Neural
+    Networks".
+
+    Args:
+        candidates: How many of the likeliest classes are considered, the image's own included. Each of the
+            others costs a backward pass a step.
+        steps: The most steps an image gets.
+        overshoot: The share by which the change is lengthened, so that it crosses the boundary.
+        margin: How far past the decision boundary to go, in logits.
     """
 
     candidates: AtLeastTwo = 4

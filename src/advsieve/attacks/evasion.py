@@ -33,9 +33,11 @@ class Evasion:
         self.margin = self.clean.new_full((len(self.clean),), -torch.inf)
 
     def unfinished(self) -> Tensor:
+        """Return the positions of the images that do not pass yet."""
         return (self.score > self.guard.safe_score).nonzero()[:, 0]
 
     def confine(self, rows: Tensor, points: Tensor) -> Tensor:
+        """Return `points` held to the budget around the clean images of `rows`."""
         return points.clamp(self.low[rows], self.high[rows])
 
     def visit(self, rows: Tensor, points: Tensor, *, smooth: bool = False) -> tuple[Tensor, Tensor]:

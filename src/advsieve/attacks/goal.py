@@ -15,7 +15,12 @@ TargetRule = Literal["next", "least_likely", "random"]
 
 @dataclass(frozen=True)
 class Goal:
-    """One class an image: the one to reach if `targeted`, else the one to leave."""
+    """What an attack wants of a batch.
+
+    Args:
+        classes: One class an image.
+        targeted: Whether that class is to be reached, and not left.
+    """
 
     classes: Tensor
     targeted: bool = False
@@ -24,6 +29,7 @@ class Goal:
         return type(self)(self.classes[rows], self.targeted)
 
     def to(self, device: torch.device) -> Self:
+        """Return this goal on `device`."""
         return type(self)(self.classes.to(device), self.targeted)
 
     def reached(self, logits: Tensor) -> Tensor:

@@ -17,7 +17,13 @@ from advsieve.randomness import image_generators
 
 @dataclass(frozen=True, kw_only=True)
 class GradientSign(BoundedAttack, TargetableAttack):
-    """Steps along the sign of the cross-entropy's gradient, within an L-infinity budget of `eps`."""
+    """The base of attacks that step along the sign of the cross-entropy's gradient.
+
+    Args:
+        eps: The most that a pixel may change, where pixels span [0, 1].
+        target: A class to reach: `next`, `least_likely`, `random` or an index. None is untargeted.
+        precision: Of the gradients: `float32`, `bfloat16`, or `auto` for bfloat16 where the CPU has it.
+    """
 
     precision: Precision = "auto"
 
@@ -51,7 +57,12 @@ class GradientSign(BoundedAttack, TargetableAttack):
 
 @dataclass(frozen=True, kw_only=True)
 class FGSM(GradientSign):
-    """One step of the whole budget (Goodfellow et al. 2015)."""
+    """The fast gradient sign method: one step of the whole budget.
+
+    Goodfellow, Shlens and Szegedy 2015, "Explaining and Harnessing Adversarial Examples".
+
+    It also takes the settings of `GradientSign`: `eps`, `target` and `precision`.
+    """
 
     precision: Precision = "float32"
 
@@ -61,7 +72,16 @@ class FGSM(GradientSign):
 
 @dataclass(frozen=True, kw_only=True)
 class BIM(GradientSign):
-    """Several small steps, by default of eps / steps (Kurakin et al. 2017). Also known as I-FGSM."""
+    """The basic iterative method, also known as I-FGSM: several small steps.
+
+    Kurakin, Goodfellow and Bengio 2017, "Adversarial Examples in the Physical World".
+
+    It also takes the settings of `GradientSign`: `eps`, `target` and `precision`.
+
+    Args:
+        steps: The number of steps. All are taken.
+        step_size: By default eps / steps.
+    """
 
     steps: Count = 10
     step_size: PixelChange | None = None
@@ -78,7 +98,17 @@ class BIM(GradientSign):
 
 @dataclass(frozen=True, kw_only=True)
 class MIM(BIM):
-    """BIM along a decaying sum of L1-normalised gradients (Dong et al. 2018)."""
+    """The momentum iterative method: BIM along a decaying sum of L1-normalised gradients.
+
+    Dong et al. 2018, "Boosting Adversarial Attacks with Momentum".
+
+    It also takes the settings of `GradientSign`: `eps`, `target` and `precision`.
+
+    Args:
+        steps: The number of steps. All are taken.
+        step_size: By default eps / steps.
+        decay: The factor on the sum at each step. 0 gives BIM.
+    """
 
     decay: NotNegative = 1.0
 
@@ -88,7 +118,16 @@ class MIM(BIM):
 
 @dataclass(frozen=True, kw_only=True)
 class PGD(BIM):
-    """BIM from a random start, by default in steps of 2.5 eps / steps (Madry et al. 2018)."""
+    """Projected gradient descent: BIM from a random start within the budget.
+
+    Madry et al. 2018, "Towards Deep Learning Models Resistant to Adversarial Attacks".
+
+    It also takes the settings of `GradientSign`: `eps`, `target` and `precision`.
+
+    Args:
+        steps: The number of steps. All are taken.
+        step_size: By default 2.5 eps / steps.
+    """
 
     @property
     def is_random(self) -> bool:

@@ -41,9 +41,16 @@ def known_attack(name: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class TorchAttack(TargetableAttack):
-    """The torchattacks class `name`. `options` go to its constructor; None keeps one of its defaults.
+    """An attack of the torchattacks library. Random ones are repeatable batch by batch, not image by image.
 
-    `eps` is in the attack's own norm. Random attacks are repeatable batch by batch, not image by image.
+    Kim 2020, "Torchattacks: A PyTorch Repository for Adversarial Attacks".
+
+    Args:
+        name: The library's class.
+        eps: The budget in the attack's own norm. None keeps the library's default.
+        steps: The number of steps. None keeps the library's default.
+        target: A class to reach: `next`, `least_likely`, `random` or an index. None is untargeted.
+        options: The class's other arguments.
     """
 
     name: Annotated[str, AfterValidator(known_attack)] = "PGD"

@@ -14,10 +14,18 @@ from advsieve.models.tuned import TunedModel
 
 @dataclass(frozen=True, kw_only=True)
 class LowFrequency(BIM):
-    """Ascends within the lowest `band` of the frequencies along each side, and within `eps`.
+    """Ascends within the lowest frequencies of a DCT, and within `eps`.
 
-    The change is scaled into the budget, as clipping it would add higher frequencies. Only rounding and the
-    ends of the pixel range do.
+    Sharma, Ding and Brubaker 2019, "On the Effectiveness of Low Frequency Perturbations". The change is
+    scaled into the budget, as clipping it would add higher frequencies. Only rounding and the ends of the
+    pixel range do.
+
+    It also takes the settings of `GradientSign`: `eps`, `target` and `precision`.
+
+    Args:
+        steps: The number of steps. All are taken.
+        step_size: By default 5 eps / steps.
+        band: The share of the frequencies along each side that may change.
     """
 
     steps: Count = 20

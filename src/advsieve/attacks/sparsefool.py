@@ -31,9 +31,14 @@ def sparse_move(position: Tensor, normal: Tensor, gap: Tensor, pixels: Pixels) -
 
 @dataclass(frozen=True, kw_only=True)
 class SparseFool(Attack):
-    """Changes few values. Each step aims at the boundary's tangent, `reach` times as far as DeepFool goes.
+    """Changes few values: each step reaches the boundary's tangent by the steepest ones.
 
-    `reach` is the paper's lambda: a higher one takes fewer steps, and changes more values.
+    Modas, Moosavi-Dezfooli and Frossard 2019, "SparseFool: a Few Pixels Make a Big Difference".
+
+    Args:
+        steps: The most steps an image gets.
+        reach: The paper's lambda: each step aims this many times as far as DeepFool goes. A higher one takes
+            fewer steps, and changes more values.
     """
 
     steps: Count = 50

@@ -27,10 +27,18 @@ RELATIVE_RATE = 0.2
 
 @dataclass(frozen=True, kw_only=True)
 class UAP(BoundedAttack):
-    """One change within an L-infinity budget of `eps` for all images: `fit` it, then use `with_state`.
+    """A universal adversarial perturbation: one change for all images. `fit` it, then use `with_state`.
 
-    Fitting takes `steps` steps of `batch` images, but at most `passes` passes over them. An image's
-    cross-entropy stops counting at `loss_cap`, so that those already fooled do not drown out the rest.
+    Shafahi et al. 2020, "Universal Adversarial Training".
+
+    Args:
+        eps: The most that a pixel may change, where pixels span [0, 1].
+        steps: Adam's steps while it is fitted.
+        batch: The images in each step.
+        passes: The most passes over the fit images, which may cut `steps` short.
+        loss_cap: An image's cross-entropy stops counting here, so that those already fooled do not drown out
+            the rest.
+        precision: Of the gradients: `float32`, `bfloat16`, or `auto` for bfloat16 where the CPU has it.
     """
 
     eps: PixelChange = 10 / 255

@@ -53,12 +53,20 @@ class Needs:
 
     @property
     def fitting(self) -> bool:
+        """Whether `Detector.fit` is called."""
         return self.clean_images or self.adversarial_images or self.files
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Source images, and for a detector that needs them, the attack's output for each."""
+    """Source images, and for a detector that needs them, the attack's output for each.
+
+    Attributes:
+        clean: The source images.
+        labels: Their classes.
+        attacked: The attack's output for each, whether it worked or not.
+        success: For each, whether it worked.
+    """
 
     clean: Rows
     labels: Tensor
@@ -94,7 +102,14 @@ class FitData(Protocol):
 
 @dataclass(frozen=True)
 class TrainingData:
-    """The target's training split. `target` is a private copy that may be trained."""
+    """What `Detector.prepare` learns from.
+
+    Attributes:
+        images, labels: The target's training split.
+        augmentation: That of the target's own training.
+        target: A private copy that may be trained.
+        train: Trains a network in place, as `FitData.train` does.
+    """
 
     images: Rows
     labels: Tensor
@@ -121,6 +136,7 @@ class Detector(Configurable, nn.Module, ABC):
 
     @property
     def device(self) -> torch.device:
+        """Where its weights are, even if it has none."""
         return self.get_buffer("device_marker").device
 
     def attach(self, target: TunedModel) -> None:
@@ -163,6 +179,7 @@ class Detector(Configurable, nn.Module, ABC):
         return None
 
     def images_at_once(self, images: Tensor) -> int:
+        """Return the most of such `images` that one call of `measure` is given."""
         return batch_size(images, self.device)
 
     @torch.no_grad()
@@ -172,6 +189,7 @@ class Detector(Configurable, nn.Module, ABC):
         return torch.cat([function(batch.to(self.device)).cpu() for batch in batches(rows, size)])
 
     def pair_features(self, examples: Examples, function: Callable[[Tensor], Tensor]) -> Pair:
+        """Return `function` of the clean and of the attacked images of `examples` whose attack worked."""
         clean, adversarial = examples.pairs()
         return self.collect(function, clean), self.collect(function, adversarial)
 

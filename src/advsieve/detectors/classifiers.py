@@ -12,10 +12,13 @@ from advsieve.evaluation.curves import share_below
 
 
 def labelled(pair: Pair) -> tuple[Tensor, Tensor]:
+    """Return the features of `pair` as one table, and labels: 0 for clean, 1 for adversarial."""
     return torch.cat(pair), torch.cat([torch.zeros(len(pair[0])), torch.ones(len(pair[1]))]).long()
 
 
 class Linear(nn.Module):
+    """A weighted sum of the features, which is above 0 for those that it takes to be adversarial."""
+
     weight: Tensor
     bias: Tensor
 
@@ -41,6 +44,7 @@ class Logistic(Linear):
     """Logistic regression on standardised features, with its penalty chosen on validation images."""
 
     def fit(self, training: Pair, validation: Pair) -> None:
+        """Learn from `training` at each of six penalties, and keep the best on `validation`."""
         from sklearn.linear_model import LogisticRegression
 
         features, labels = labelled(training)
@@ -64,6 +68,7 @@ class FisherEnsemble(Linear):
     """
 
     def fit(self, training: Pair, validation: Pair, learners: int, seed: int) -> None:
+        """Draw `learners` discriminants by `seed` at each subspace size, and keep the best on `validation`."""
         generator = torch.Generator().manual_seed(seed)
         count, width = training[0].shape
 
@@ -103,6 +108,7 @@ class Forest(nn.Module):
             self.register_buffer(name, torch.empty(0, dtype=torch.float64))
 
     def fit(self, training: Pair, trees: int, seed: int) -> None:
+        """Grow `trees` trees on `training`, with the random draws of `seed`."""
         from sklearn.ensemble import RandomForestClassifier
 
         forest = RandomForestClassifier(

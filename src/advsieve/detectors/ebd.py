@@ -17,7 +17,8 @@ class EntropyDetector(Detector):
     """Compares an image's entropy with that of its `transform`, and shows the report both."""
 
     @abstractmethod
-    def transform(self, images: Tensor) -> Tensor: ...
+    def transform(self, images: Tensor) -> Tensor:
+        """Return the altered `images`, as floats in [0, 1]."""
 
     def view(self, images: Tensor) -> Tensor:
         return as_float(images) - self.transform(images)
@@ -30,10 +31,13 @@ class EntropyDetector(Detector):
 
 
 class EBD(EntropyDetector):
-    """How much an image's entropy changes when it is reduced to `bit_depth` bits.
+    """The entropy-based detector: how much an image's entropy changes when its bit depth is reduced.
 
-    It responds to values that lie between grey levels, so on 8-bit photographs it is at chance.
-    From "Detection of adversarial attacks based on differences in image entropy".
+    Ryu and Choi, "Detection of adversarial attacks based on differences in image entropy". It responds to
+    values that lie between grey levels, so on 8-bit photographs it is at chance.
+
+    Args:
+        bit_depth: The reduced depth, from 1 to 7. A job on MNIST takes 6.
     """
 
     @classmethod

@@ -16,6 +16,8 @@ from advsieve.spec import ObjectSpec
 
 
 class TransformedEBD(EntropyDetector):
+    """EBD with another `transform`, as in the ablation of Ryu and Choi."""
+
     sign: ClassVar[int] = -1
     """A transform with float output makes nearly all values distinct, which changes a float attack least."""
 
@@ -24,6 +26,12 @@ class TransformedEBD(EntropyDetector):
 
 
 class MedianEBD(TransformedEBD):
+    """How much an image's entropy changes under a median filter (Ryu and Choi).
+
+    Args:
+        window: The filter's side, in pixels.
+    """
+
     sign = 1
 
     @checked
@@ -36,6 +44,14 @@ class MedianEBD(TransformedEBD):
 
 
 class NonLocalEBD(TransformedEBD):
+    """How little an image's entropy changes under non-local means (Ryu and Choi).
+
+    Args:
+        search: The side of the window in which similar patches are sought.
+        patch: The side of a patch.
+        strength: The amount of noise to remove, in grey levels.
+    """
+
     @checked
     def __init__(self, *, search: Count = 11, patch: Count = 3, strength: Positive = 25) -> None:
         super().__init__()
@@ -46,6 +62,15 @@ class NonLocalEBD(TransformedEBD):
 
 
 class DeflectionEBD(TransformedEBD):
+    """How little an image's entropy changes under pixel deflection (Ryu and Choi).
+
+    Args:
+        deflections: How many pixels are replaced.
+        window: How far away, along each side, a replacement may come from.
+        sigma: The noise level that wavelet denoising assumes, where pixels span [0, 1].
+        seed: With the image itself, it decides which pixels are drawn.
+    """
+
     @checked
     def __init__(
         self, *, deflections: Count = 200, window: Count = 10, sigma: Positive = 0.04, seed: int = 0
@@ -58,7 +83,12 @@ class DeflectionEBD(TransformedEBD):
 
 
 class PurifierEBD(TransformedEBD):
-    """`network` is the config of the user's purifier, such as NRP, from images in [0, 1] to such images."""
+    """How little an image's entropy changes under the user's purifier, such as NRP (Ryu and Choi).
+
+    Args:
+        network: The config of a module from images in [0, 1] to such images: its `_target_` and arguments.
+        checkpoint: Its weights, as safetensors or a state dict.
+    """
 
     needs = Needs(files=True)
 

@@ -16,10 +16,17 @@ from advsieve.randomness import image_generators
 
 
 class ESRM(Detector):
-    """Residual co-occurrences, weighted by each pixel's chance of having been modified.
+    """Fisher discriminants on residual co-occurrences, weighted by each pixel's chance of being modified.
 
-    That chance is the mean normalised gradient towards `classes_tried` random classes. With 0, all pixels
-    weigh the same and the target is not needed.
+    Liu et al. 2019, "Detection Based Defense Against Adversarial Examples from the Steganalysis Point of
+    View".
+
+    Args:
+        model: The features: `srm`, or `spam` for the small ESPAM.
+        classes_tried: The weights come from the gradients towards this many random classes. With 0, all
+            pixels weigh the same and the target is not needed.
+        learners: The number of discriminants.
+        seed: With the image itself, it decides which classes are tried.
     """
 
     boundary = 0.0
@@ -40,6 +47,7 @@ class ESRM(Detector):
         self.classifier = FisherEnsemble()
 
     def modification_chance(self, images: Tensor) -> Tensor:
+        """Return each pixel's weight: the mean size of its gradients, each scaled to a maximum of 1."""
         with isolated(self.device):
             point = as_float(images.detach()).clone().requires_grad_()
             logits = self.target(point)
@@ -56,6 +64,7 @@ class ESRM(Detector):
         return chance / tried
 
     def features(self, images: Tensor) -> Tensor:
+        """Return what the classifier sees of `images`."""
         shares = self.count(images, self.modification_chance(images) if self.classes_tried else None)
         # The root evens out the variance of rare and of common runs, which a linear classifier needs.
         return shares.sqrt()

@@ -45,7 +45,14 @@ def reconstruct(network: nn.Module, columns: Sequence[Tensor], draws: Tensor | N
 class FADetector(Detector):
     """The error of an autoencoder that has learnt clean images' feature maps, and has seen no attack.
 
-    `layer` is a name, or a depth from 0 (the first block) to 1. `code` is the bottleneck's share of channels.
+    Ye et al. 2022, "Feature Autoencoder for Detecting Adversarial Examples".
+
+    Args:
+        channels, size: The images' channels and side. A job gives these.
+        layer: The target's layer whose maps are read: a module's name, or a depth from 0, the first block, to
+            1.
+        code: The bottleneck's share of that layer's channels.
+        training: The autoencoder's recipe.
     """
 
     needs = Needs(target=True, clean_images=True, training=True)
@@ -70,6 +77,7 @@ class FADetector(Detector):
         self.autoencoder = Autoencoder(channels, max(1, round(self.code * channels)))
 
     def maps(self, images: Tensor) -> Tensor:
+        """Return the chosen layer's output for `images`."""
         return tap(self.target, images, [self.layer], lambda maps: maps)[0]
 
     def fit(self, data: FitData) -> None:

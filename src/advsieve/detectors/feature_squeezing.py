@@ -16,7 +16,13 @@ from advsieve.features.bit_depth import BitDepth
 class FeatureSqueezing(Detector):
     """The largest L1 distance between the target's softmax on the image and on a squeezed copy.
 
-    A squeezer whose setting is None is left out. `non_local` is its search window, patch and strength.
+    Xu, Evans and Qi 2018, "Feature Squeezing: Detecting Adversarial Examples in Deep Neural Networks". A
+    squeezer whose setting is None is left out. A job chooses them by data set.
+
+    Args:
+        bits: The reduced bit depth.
+        median: The side of a median filter.
+        non_local: The search window, patch and strength of non-local means.
     """
 
     needs = Needs(target=True)

@@ -29,10 +29,20 @@ TRAINING = Recipe(
 
 
 class LHEResNet(Detector):
-    """The score is the network's logit for "adversarial".
+    """A network's logit for "adversarial", from equalised and high-pass filtered images.
 
-    From "Adversarial Examples Detection with Enhanced Image Difference Features based on Local
-    Histogram Equalization".
+    Yin et al., "Adversarial Examples Detection with Enhanced Image Difference Features based on Local
+    Histogram Equalization". A job chooses `window`, `cutoff`, `backbone` and `training` by data set.
+
+    Args:
+        channels, size: The images' channels and side. A job gives these.
+        window: The side of the equalisation's window or tile, in pixels.
+        cutoff: The filter's cut-off, in frequency bins.
+        training: The network's recipe. Its batch size counts pairs.
+        equalization: `local`, `tiled` (CLAHE), `global` or `none`.
+        filter: `butterworth`, `gaussian`, `ideal` or `none`.
+        magnitude: Whether to drop the sign of the filter's output.
+        backbone: `resnet20`, or a timm architecture.
     """
 
     needs = Needs(adversarial_images=True, training=True)
@@ -109,6 +119,7 @@ class LHEResNet(Detector):
         return features.abs() if self.magnitude else features
 
     def stored_features(self, images: Tensor) -> Tensor:
+        """Return the `view` of `images` in float16, to be kept during training."""
         return self.view(images).half()
 
     def fit(self, data: FitData) -> None:

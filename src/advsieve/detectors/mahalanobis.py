@@ -24,6 +24,7 @@ class Gaussians(nn.Module):
         self.register_buffer("means", torch.empty(0))
 
     def fit(self, features: Tensor, labels: Tensor) -> "Gaussians":
+        """Estimate them from `features` and their `labels`, and return itself."""
         from sklearn.covariance import oas
 
         present, positions = labels.unique(return_inverse=True)
@@ -42,7 +43,14 @@ class Gaussians(nn.Module):
 
 
 class Mahalanobis(Detector):
-    """Logistic regression over each layer's distance to the nearest class mean."""
+    """Logistic regression over each layer's Mahalanobis distance to the nearest class mean.
+
+    Lee et al. 2018, "A Simple Unified Framework for Detecting Out-of-Distribution Samples and Adversarial
+    Attacks".
+
+    Args:
+        layers: The names of the target's layers to read, or the most that are chosen, evenly spaced.
+    """
 
     needs = Needs(target=True, adversarial_images=True, every_class=True)
     boundary = 0.0
@@ -59,16 +67,19 @@ class Mahalanobis(Detector):
         self.widths: list[int] = []
 
     def pooled(self, images: Tensor) -> Tensor:
+        """Return the mean of each channel, for all layers side by side."""
         features = tap(self.target, images, self.layers, lambda maps: maps.mean((2, 3)))
         self.widths = [layer.shape[1] for layer in features]
         return torch.cat(features, 1)
 
     def distances(self, gaussians: nn.ModuleList, pooled: Tensor) -> Tensor:
+        """Return N x layers: how far the `pooled` features are from each layer's `gaussians`."""
         return torch.stack(
             [each(part) for each, part in zip(gaussians, pooled.split(self.widths, 1), strict=True)], 1
         )
 
     def fitted(self, pooled: Tensor, labels: Tensor) -> nn.ModuleList:
+        """Return each layer's Gaussians for `pooled` features with these `labels`."""
         return nn.ModuleList(Gaussians().fit(part, labels) for part in pooled.split(self.widths, 1))
 
     def fit(self, data: FitData) -> None:

@@ -18,11 +18,19 @@ FEWEST_NEIGHBOURS = 20
 
 
 class MultiLID(Detector):
-    """How the distances to the nearest clean reference images grow, in each layer.
+    """A random forest on how the distances to the nearest clean images grow, in each layer.
 
+    Lorenz et al. 2023, "Unfolding Local Growth Rate Estimates for (Almost) Perfect Adversarial Detection".
     The references are fit images that train nothing else, so none is the source of an image that is scored.
-    Maps are averaged down to at most `grid` x `grid`. With `plain`, a layer gives one estimate of dimension,
-    and logistic regression takes the forest's place.
+
+    Args:
+        layers: The names of the target's layers to read, or the most that are chosen, evenly spaced.
+        neighbours: How many of the nearest references count. The paper has 20.
+        references: How many clean images are kept, up to half of the fit images.
+        grid: Maps are averaged down to at most this side.
+        plain: Use logistic regression on one estimate of dimension a layer: the LID of Ma et al. 2018,
+            "Characterizing Adversarial Subspaces Using Local Intrinsic Dimensionality".
+        trees: The size of the forest.
     """
 
     reference: Tensor
@@ -50,6 +58,8 @@ class MultiLID(Detector):
         self.register_buffer("reference", torch.empty(0))
 
     def activations(self, images: Tensor) -> list[Tensor]:
+        """Return each layer's shrunk maps of `images`, flattened."""
+
         def shrink(maps: Tensor) -> Tensor:
             size = min(self.grid, maps.shape[2]), min(self.grid, maps.shape[3])
             return functional.adaptive_avg_pool2d(maps, size).flatten(1)
@@ -57,6 +67,7 @@ class MultiLID(Detector):
         return tap(self.target, images, choose_layers(self.target, self.asked), shrink)
 
     def features(self, images: Tensor) -> Tensor:
+        """Return the log-ratios of the farthest neighbour's distance to the others', or each layer's LID."""
         layers = self.activations(images)
         references = self.reference.split([layer.shape[1] for layer in layers], 1)
         distances = torch.stack(

@@ -60,13 +60,22 @@ def tell_apart(network: nn.Module, columns: Sequence[Tensor], draws: Tensor | No
 
 
 def log_odds(outputs: Tensor) -> Tensor:
+    """Return the log-odds of "adversarial" against both clean classes, from the head's `outputs`."""
     return outputs[:, ADVERSARIAL] - outputs[:, [AGREE, DIFFER]].logsumexp(1)
 
 
 class SID(Detector):
     """A small network compares the target's logits with those of a dual classifier behind a wavelet layer.
 
-    The dual has the target's architecture, starts from its weights, and learns from the training split.
+    Tian et al. 2021, "Detecting Adversarial Examples from Sensitivity Inconsistency of Spatial-Transform
+    Domain". The dual has the target's architecture, starts from its weights, and learns from the training
+    split.
+
+    Args:
+        size, classes: The images' side, and the number of classes. A job gives these.
+        wavelet: A discrete wavelet of PyWavelets.
+        dual_training: The dual's recipe.
+        training: The small network's recipe.
     """
 
     needs = Needs(target=True, training_split=True, adversarial_images=True, training=True)

@@ -10,7 +10,13 @@ from advsieve.pixels import as_float
 
 
 class SpectralDefense(Detector):
-    """Logistic regression on the magnitudes of each channel's Fourier transform, or on their logarithms."""
+    """Logistic regression on the magnitudes of each channel's Fourier transform.
+
+    Harder et al. 2021, "SpectralDefense: Detecting Adversarial Attacks on CNNs in the Fourier Domain".
+
+    Args:
+        logarithm: Whether to use the magnitudes' logarithms.
+    """
 
     needs = Needs(adversarial_images=True)
     boundary = 0.0
@@ -21,6 +27,7 @@ class SpectralDefense(Detector):
         self.logarithm, self.classifier = logarithm, Logistic()
 
     def features(self, images: Tensor) -> Tensor:
+        """Return what the classifier sees of `images`."""
         # A real image's other half of the spectrum repeats these magnitudes.
         magnitudes: Tensor = torch.fft.rfft2(as_float(images), norm="ortho").abs().flatten(1)
         return (magnitudes + 1e-3).log() if self.logarithm else magnitudes

@@ -25,10 +25,20 @@ TRAINING = Recipe(optimizer="adam", learning_rate=0.001, epochs=4, batch_size=64
 class Trapdoor(Detector):
     """The cosine similarity of a hidden layer to the signature of the predicted class's trapdoor.
 
-    A class's trigger is `patches` squares of noise, `patch` pixels wide, blended in at `blend`. The target is
-    fine-tuned with a trigger, and that trigger's label, on a `share` of the images.
-    `layer` is a name or a depth, or None for the paper's last hidden layer. `centred` measures both vectors
-    from the mean of clean images.
+    Shan et al. 2020, "Gotta Catch 'Em All: Using Honeypots to Catch Adversarial Attacks on Neural Networks".
+    The target is fine-tuned to give a class for that class's trigger, and is then the model that is attacked.
+
+    Args:
+        channels, size, classes: The images' channels and side, and the number of classes. A job gives these.
+        patches: The squares of noise in a trigger.
+        patch: The side of each, in pixels.
+        blend: The trigger's weight where it covers the image.
+        share: The share of training images that get a trigger.
+        layer: The layer that is read: a module's name, or a depth from 0, the first block, to 1. None is the
+            paper's last hidden layer.
+        centred: Whether to measure both vectors from the mean of clean images. The paper does not.
+        training: The recipe of the fine-tuning.
+        seed: It decides the triggers.
     """
 
     needs = Needs(target=True, training_split=True, changes_target=True, clean_images=True)
@@ -69,6 +79,7 @@ class Trapdoor(Detector):
         self.register_buffer("centre", torch.empty(0))
 
     def trigger(self, images: Tensor, classes: Tensor) -> Tensor:
+        """Return `images` as floats, each with the trigger of its entry in `classes`."""
         flat, places = as_float(images).flatten(2), self.places[classes, None].expand(-1, images.shape[1], -1)
         blended = (1 - self.blend) * flat.gather(2, places) + self.blend * self.patterns[classes]
         return flat.scatter(2, places, blended).view(images.shape)

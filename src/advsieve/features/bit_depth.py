@@ -14,7 +14,12 @@ BitDepth = Annotated[int, Field(ge=1, le=7), NUMBER]
 
 @checked
 def reduce_bit_depth(images: Images, bit_depth: BitDepth) -> Tensor:
-    """Round to 2**bit_depth evenly spaced values in [0, 1]: float32, or float64 if the images are."""
+    """Round to 2**bit_depth evenly spaced values in [0, 1]: float32, or float64 if the images are.
+
+    Args:
+        images: N x C x H x W, uint8 or float in [0, 1].
+        bit_depth: From 1 to 7.
+    """
     top = top_level(bit_depth)
     check_images(images)
     levels = as_lossless_float(images).mul(top).round_()

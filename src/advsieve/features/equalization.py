@@ -12,7 +12,11 @@ _CHUNK_VALUES = 1 << 20
 
 
 def global_histogram_equalize(images: Tensor) -> Tensor:
-    """Map each value to floor(255 x the share of its channel that is no brighter), as uint8."""
+    """Map each value to floor(255 x the share of its channel that is no brighter), as uint8.
+
+    Args:
+        images: N x C x H x W, uint8 or float in [0, 1].
+    """
 
     def work(planes: Array, out: Array) -> None:
         for plane, result in zip(planes, out, strict=True):
@@ -39,9 +43,13 @@ def soft_equalize(images: Tensor, window: int) -> Tensor:
 
 @checked
 def tiled_histogram_equalize(images: Images, window: Count, clip_limit: Positive = 40.0) -> Tensor:
-    """Apply OpenCV's CLAHE to each channel, with tiles of about `window` pixels a side. Returns uint8.
+    """Apply OpenCV's CLAHE to each channel. Returns uint8.
 
-    A tile's histogram is clipped at `clip_limit` times its mean height. The default is OpenCV's.
+    Args:
+        images: N x C x H x W, uint8 or float in [0, 1].
+        window: About how many pixels a tile has along each side.
+        clip_limit: A tile's histogram is clipped at this multiple of its mean height. The default is
+            OpenCV's.
     """
     import cv2
 

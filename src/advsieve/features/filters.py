@@ -19,9 +19,14 @@ _CPU_CHUNK_VALUES = 1 << 19
 
 @checked
 def high_pass(images: Images, cutoff: Positive, filter: Filter = "butterworth") -> Tensor:
-    """Remove each channel's frequencies below `cutoff`, a distance from DC in bins.
+    """Remove each channel's low frequencies.
 
     The result is signed float32, in units where the images span [0, 1], and is differentiable.
+
+    Args:
+        images: N x C x H x W, uint8 or float in [0, 1].
+        cutoff: A distance from DC, in bins.
+        filter: `ideal`, `gaussian` or `butterworth`.
     """
     check_images(images)
     if not len(images):  # The FFT libraries refuse an empty batch.

@@ -17,7 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call, to run without the GIL, and keep the machine code on disk."""
-    # NumPy's error model drops the test for splits by zero, which would stop loops from vectorising.
+    # NumPy's error model drops the test for division by zero, which would stop loops from vectorising.
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))

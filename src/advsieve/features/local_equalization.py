@@ -19,8 +19,11 @@ _PIXEL_OVERHEAD = 200  # Copying and scaling a pixel takes about as long as this
 def local_histogram_equalize(images: Images, window: Count = 27) -> Tensor:
     """Map each value to floor(255 x the share of its window that is no brighter), channel by channel.
 
-    The window is a square, cut at the borders. The uint8 result is that of `skimage.filters.rank.equalize`.
-    Floats are first rounded to grey levels.
+    The uint8 result is that of `skimage.filters.rank.equalize`.
+
+    Args:
+        images: N x C x H x W, uint8 or float in [0, 1]. Floats are first rounded to grey levels.
+        window: The side of a square, which is cut at the borders.
     """
 
     def work(planes: Array, out: Array) -> None:

@@ -25,6 +25,13 @@ def through_pillow(images: Tensor, change: Callable[[Image.Image], Image.Image])
 
 @checked
 def jpeg_compress(images: Images, quality: Quality) -> Tensor:
+    """Return the uint8 images that Pillow reads back after saving them as JPEG.
+
+    Args:
+        images: Grey or RGB, N x C x H x W, uint8 or float in [0, 1].
+        quality: From 1 to 100.
+    """
+
     def compress(image: Image.Image) -> Image.Image:
         file = io.BytesIO()
         image.save(file, "JPEG", quality=quality)
@@ -35,7 +42,13 @@ def jpeg_compress(images: Images, quality: Quality) -> Tensor:
 
 @checked
 def resample(images: Images, share: Positive, method: Image.Resampling = Image.Resampling.BILINEAR) -> Tensor:
-    """Resize to `share` of each side, and back."""
+    """Resize with Pillow, and back again. Returns uint8.
+
+    Args:
+        images: Grey or RGB, N x C x H x W, uint8 or float in [0, 1].
+        share: The factor on each side.
+        method: The filter for both directions.
+    """
 
     def there_and_back(image: Image.Image) -> Image.Image:
         size = max(1, int(image.width * share)), max(1, int(image.height * share))

@@ -57,6 +57,7 @@ class Family:
 
 
 def along_compass(taps: dict[int, int]) -> dict[str, Array]:
+    """Return the filter with these `taps`, by distance from the centre, in each of the eight directions."""
     reach = max(map(abs, taps))
     filters = {name: np.zeros((2 * reach + 1,) * 2, int) for name in COMPASS}
     for (name, (down, right)), (offset, value) in itertools.product(COMPASS.items(), taps.items()):
@@ -65,6 +66,7 @@ def along_compass(taps: dict[int, int]) -> dict[str, Array]:
 
 
 def halves(square: Array) -> dict[str, Array]:
+    """Return the four edge filters of a `square` filter, by the side that each keeps."""
     upper = square * (np.arange(len(square)) <= len(square) // 2)[:, None]
     return {name: np.rot90(upper, turns) for turns, name in enumerate(["N", "W", "S", "E"])}
 
@@ -96,6 +98,7 @@ def family(
 
 @cache
 def families() -> list[Family]:
+    """Return all the residual families of the rich model."""
     # An odd-order residual is its opposite's negative, one pixel on, so only one of each pair is counted.
     one_of_each = ["E/N", "N/E"]
     return [

@@ -23,14 +23,23 @@ _LANES = 4  # Histograms filled in turn, so that equal neighbours do not wait on
 
 
 def entropy(images: Tensor) -> Tensor:
-    """Return each image's entropy in bits, as float64. Channels are pooled, and floats are not binned."""
+    """Return each image's entropy in bits, as float64. Channels are pooled, and floats are not binned.
+
+    Args:
+        images: N x C x H x W, uint8 or float in [0, 1].
+    """
     original, _ = _entropies(images, top=0)
     return torch.from_numpy(original * _UNIT).to(images.device)
 
 
 @checked
 def entropy_difference(images: Images, bit_depth: BitDepth = 7) -> Tensor:
-    """Return the bits of entropy that each image loses to `reduce_bit_depth`, as float64."""
+    """Return the bits of entropy that each image loses to `reduce_bit_depth`, as float64 (Ryu and Choi).
+
+    Args:
+        images: N x C x H x W, uint8 or float in [0, 1].
+        bit_depth: From 1 to 7.
+    """
     original, reduced = _entropies(images, top_level(bit_depth))
     return torch.from_numpy(np.abs(original - reduced) * _UNIT).to(images.device)
 

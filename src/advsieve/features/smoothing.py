@@ -26,7 +26,12 @@ def map_images(function: Callable[[Array], Array], images: Tensor) -> Tensor:
 
 @checked
 def median_smooth(images: Images, window: Count = 2) -> Tensor:
-    """Return the median of each square window, as `scipy.ndimage.median_filter` with nearest borders."""
+    """Return the median of each square window, as `scipy.ndimage.median_filter` with nearest borders.
+
+    Args:
+        images: N x C x H x W, uint8 or float in [0, 1].
+        window: Its side, in pixels.
+    """
     check_images(images)
     before, after = window // 2, (window - 1) // 2
     padded = functional.pad(as_float(images), (before, after, before, after), "replicate")
@@ -38,7 +43,14 @@ def median_smooth(images: Images, window: Count = 2) -> Tensor:
 
 @checked
 def non_local_means(images: Images, search: Count, patch: Count, strength: Positive) -> Tensor:
-    """Return OpenCV's 8-bit result, with `strength` in grey levels."""
+    """Return OpenCV's non-local means (Buades, Coll and Morel 2005), as uint8.
+
+    Args:
+        images: Grey or RGB, N x C x H x W, uint8 or float in [0, 1].
+        search: The side of the window in which similar patches are sought.
+        patch: The side of a patch.
+        strength: The amount of noise to remove, in grey levels.
+    """
     import cv2
 
     def denoise(image: Array) -> Array:
@@ -53,7 +65,7 @@ def non_local_means(images: Images, search: Count, patch: Count, strength: Posit
 
 @checked
 def float_non_local_means(images: Images, search: Count, patch: Count, strength: Positive) -> Tensor:
-    """Return scikit-image's result, which is not rounded to grey levels."""
+    """Return scikit-image's non-local means, as unrounded floats. The arguments are `non_local_means`'."""
     from skimage.restoration import denoise_nl_means
 
     check_images(images)
@@ -67,7 +79,17 @@ def float_non_local_means(images: Images, search: Count, patch: Count, strength:
 def deflect_pixels(
     images: Images, deflections: Count, window: Count, sigma: Positive, seed: int = 0
 ) -> Tensor:
-    """Replace random pixels by neighbours within `window`, then shrink wavelets (Prakash et al. 2018)."""
+    """Replace random pixels by their neighbours, then shrink wavelets. Returns float32.
+
+    Prakash et al. 2018, "Deflecting Adversarial Attacks with Pixel Deflection".
+
+    Args:
+        images: N x C x H x W, uint8 or float in [0, 1].
+        deflections: How many pixels are replaced.
+        window: How far away, along each side, a replacement may come from.
+        sigma: The noise level that wavelet denoising assumes, where pixels span [0, 1].
+        seed: With the image itself, it decides which pixels are drawn.
+    """
     from skimage.restoration import denoise_wavelet
 
     check_images(images)

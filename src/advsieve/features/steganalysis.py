@@ -140,7 +140,14 @@ def _rich_family(image: Array, family: Family) -> list[Array]:
 
 
 def srm_features(images: Tensor, weights: Tensor | None = None) -> Tensor:
-    """Return N x 34,671. A run of four residuals counts as much as the largest of its pixels' `weights`."""
+    """Return the spatial rich model's features, N x 34,671.
+
+    Fridrich and Kodovsky 2012, "Rich Models for Steganalysis of Digital Images".
+
+    Args:
+        images: N x C x H x W, uint8 or float in [0, 1].
+        weights: One for each value. A run of four residuals counts as much as the largest of its pixels'.
+    """
 
     def work(chunk: Array, out: Array) -> None:
         for image, row in zip(chunk, out, strict=True):
@@ -152,7 +159,14 @@ def srm_features(images: Tensor, weights: Tensor | None = None) -> Tensor:
 
 
 def spam_features(images: Tensor, weights: Tensor | None = None) -> Tensor:
-    """Return N x 686. A run of four pixels counts as much as the product of their `weights`."""
+    """Return the subtractive pixel adjacency model's features, N x 686.
+
+    Pevny, Bas and Fridrich 2010, "Steganalysis by Subtractive Pixel Adjacency Matrix".
+
+    Args:
+        images: N x C x H x W, uint8 or float in [0, 1].
+        weights: One for each value. A run of four pixels counts as much as the product of theirs.
+    """
 
     def work(chunk: Array, out: Array) -> None:
         for image, row in zip(chunk, out, strict=True):

@@ -23,6 +23,8 @@ class BatchPositions(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """The rows that one `BatchPositions` names, from each column."""
+
     columns: list[Tensor]
     draws: Tensor
     total: int
@@ -54,6 +56,8 @@ class BatchSampler(Sampler[BatchPositions]):
 
 @dataclass
 class Columns(Dataset[Batch]):
+    """Reads a whole batch at a time from `columns` of equally many rows."""
+
     columns: Sequence[Rows]
 
     def __getitem__(self, order: BatchPositions) -> Batch:
@@ -63,6 +67,7 @@ class Columns(Dataset[Batch]):
 def loader(
     columns: Sequence[Rows], batch_size: int, seed: int, rank: Rank, epoch: int = 0
 ) -> DataLoader[Any]:
+    """Return the batches of `columns` that fall to `rank`, shuffled by `seed` and starting at `epoch`."""
     # On a CPU the cores are busy with the network, and tensors in memory need no reading ahead.
     read_ahead = rank.device.type != "cpu" and not all(isinstance(column, Tensor) for column in columns)
     return DataLoader(

@@ -13,7 +13,12 @@ from advsieve.pixels import as_float
 
 @dataclass(frozen=True, kw_only=True)
 class Augmentation:
-    """Random shifts of up to `shift` pixels, filled with black, and mirroring."""
+    """Random changes to training images.
+
+    Args:
+        shift: The most pixels by which an image moves along each side. The gap is filled with black.
+        flip: Whether half of the images are mirrored.
+    """
 
     shift: Natural = 0
     flip: bool = False
@@ -35,6 +40,8 @@ class Augmentation:
 
 @dataclass(frozen=True)
 class Classify:
+    """The cross-entropy objective on columns of images and labels, with `augmentation` in training."""
+
     augmentation: Augmentation
 
     def __call__(

@@ -25,6 +25,7 @@ OPTIMIZERS: dict[str, Any] = {
 
 
 def rate_factor(step: int, *, steps: int, warmup: float) -> float:
+    """Return the share of the highest rate at `step` of `steps`: a linear `warmup`, then a cosine."""
     rising = int(steps * warmup)
     if step < rising:
         return (step + 1) / rising
@@ -32,7 +33,7 @@ def rate_factor(step: int, *, steps: int, warmup: float) -> float:
 
 
 class TaskModule(LightningModule):
-    """Teaches `network` a task, keeping a record of each epoch and the weights of the best one."""
+    """Trains `network` on `task` by `recipe`, keeping a record of each epoch and the best one's weights."""
 
     def __init__(self, network: nn.Module, task: TrainingTask, recipe: Recipe, seed: int, rank: Rank) -> None:
         super().__init__()
@@ -68,11 +69,13 @@ class TaskModule(LightningModule):
             self.summed_loss("validation", batch.columns, None)
 
     def summed_loss(self, phase: str, columns: list[Tensor], draws: Tensor | None) -> Tensor:
+        """Return the loss of one batch, and add it and its accuracy to the sums of `phase`."""
         losses, accuracies = self.task.objective(self.network, columns, draws)
         self.sums[phase] += torch.stack([losses.detach().sum(), accuracies.float().sum()])
         return losses.sum()
 
     def close_epoch(self) -> dict[str, float]:
+        """Return the epoch's mean losses and accuracies over all ranks, and keep its weights if best."""
         record = {}
         for phase, columns in (("training", self.task.training), ("validation", self.task.validation)):
             if columns is not None:

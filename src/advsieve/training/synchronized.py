@@ -14,6 +14,8 @@ from torch.overrides import TorchFunctionMode
 
 
 class SumOverRanks(torch.autograd.Function):
+    """A differentiable sum of one tensor from each rank."""
+
     @staticmethod
     def forward(context: Any, values: Tensor) -> Tensor:
         total = values.clone(memory_format=torch.contiguous_format)
@@ -35,6 +37,7 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
+    """Do as `torch.nn.functional.batch_norm`, with the same arguments, on the statistics of all ranks."""
     if not training:
         return functional.batch_norm(features, running_mean, running_var, weight, bias, False, momentum, eps)
     values = features.float()
@@ -53,6 +56,8 @@ def batch_norm(
 
 
 class SynchronizedBatchNorm(TorchFunctionMode):
+    """Within this context, every batch norm is `batch_norm`."""
+
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:

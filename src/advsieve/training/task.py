@@ -15,7 +15,16 @@ DRAWS = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The rate rises over the `warmup` share of all steps, then falls to zero along a cosine."""
+    """How a network is trained.
+
+    Args:
+        optimizer: `adam`, `adamw`, or `sgd` with a momentum of 0.9.
+        learning_rate: The highest rate.
+        epochs: The passes over the training rows.
+        batch_size: The rows in a step, over all ranks together.
+        weight_decay: As the optimizer defines it.
+        warmup: The share of all steps over which the rate rises. It then falls to zero along a cosine.
+    """
 
     optimizer: Literal["adam", "adamw", "sgd"]
     learning_rate: Positive
@@ -30,11 +39,13 @@ class Recipe:
 
 @dataclass(frozen=True)
 class TrainingTask:
-    """Columns of equally many rows, and the objective that turns a batch of them into losses.
+    """What a network is to learn.
 
-    `objective(network, columns, draws)` returns each row's loss and accuracy. In training, `draws`
-    holds `DRAWS` uniform numbers a row to augment with; in validation it is None. With `validation`
-    rows, the epoch with the lowest loss on them is kept.
+    Args:
+        objective: From the network, a batch of each column and random draws, it returns each row's loss and
+            accuracy. The draws are `DRAWS` uniform numbers a row to augment with, and None in validation.
+        training: Columns of equally many rows.
+        validation: Such columns too. With them, the epoch with the lowest loss on them is kept.
     """
 
     objective: Callable[[nn.Module, Sequence[Tensor], Tensor | None], tuple[Tensor, Tensor]]

@@ -24,12 +24,16 @@ from advsieve.training.task import Recipe, TrainingTask
 class Checkpoints(Protocol):
     """Where the latest epoch is kept, so that a stopped run goes on from it."""
 
-    def save(self, content: bytes) -> None: ...
+    def save(self, content: bytes) -> None:
+        """Keep `content` in place of the last checkpoint."""
 
-    def latest(self) -> Path | None: ...
+    def latest(self) -> Path | None:
+        """Return the last checkpoint's file, if there is one."""
 
 
 class StoredCheckpointIO(TorchCheckpointIO):
+    """Hands Lightning's checkpoints to `checkpoints`, whatever path it names."""
+
     def __init__(self, checkpoints: Checkpoints) -> None:
         self.checkpoints = checkpoints
 
@@ -98,7 +102,19 @@ def train(
     checkpoints: Checkpoints,
     title: str,
 ) -> list[dict[str, float]]:
-    """Train `network` in place, leave it in evaluation mode on the rank's device, and return each epoch."""
+    """Train a network in place, and leave it in evaluation mode on the rank's device.
+
+    Args:
+        network, task, recipe: What is trained, on what, and how.
+        seed: It decides the batches, the augmentation and dropout.
+        precision: As Lightning names it.
+        rank: This process's place among those that train together.
+        checkpoints: Where each epoch is stored. Training goes on from the latest.
+        title: What progress and errors call this training.
+
+    Returns:
+        Each epoch's mean losses and accuracies.
+    """
     rows = len(task.training[0])
     resumed = checkpoints.latest()
     # Workers draw their first batches before Lightning tells the sampler which epoch it resumes at.
