@@ -29,6 +29,10 @@ Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
 
+class Schema(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
 def is_own(definition: Any) -> bool:
     """Say whether a class or function is advsieve's, and not a user's or a library's."""
     return str(getattr(definition, "__module__", "")).partition(".")[0] == "advsieve"

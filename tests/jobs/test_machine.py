@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from advsieve.distributed.machine import CoreShare, claim_devices, rank_count
-from advsieve.engine.settings import TrainerSettings
+from advsieve.distributed.settings import TrainerSettings
 from advsieve.errors import InputError
 from advsieve.workdir import Workdir
 

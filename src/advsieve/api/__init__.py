@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from advsieve.api.plans import Choice, Planner
+from advsieve.api.plans import Planner
 from advsieve.api.session import open_session
 from advsieve.attacks import Attack
 from advsieve.bundle import CalibratedDetector
@@ -23,8 +23,8 @@ def as_list(choices: Any) -> list[Any]:
 def evaluate(
     model: nn.Module,
     data: Any,
-    attacks: Choice[Attack] | Sequence[Choice[Attack]] = "pgd",
-    detectors: Choice[Detector] | Sequence[Choice[Detector]] = "ebd",
+    attacks: str | Attack | Sequence[str | Attack] = "pgd",
+    detectors: str | Detector | Sequence[str | Detector] = "ebd",
     *,
     workdir: str | Path | None = None,
     study: str | None = None,
@@ -58,12 +58,12 @@ def evaluate(
 
 
 def fit(
-    detector: Choice[Detector],
+    detector: str | Detector,
     model: nn.Module,
     images: Any,
     labels: Any = None,
     *,
-    attack: Choice[Attack] = "pgd",
+    attack: str | Attack = "pgd",
     workdir: str | Path | None = None,
     study: str | None = None,
     **settings: Any,

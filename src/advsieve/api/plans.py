@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 import yaml
@@ -24,10 +24,6 @@ from advsieve.errors import require
 from advsieve.models.tuned import TunedModel
 from advsieve.models.variants import frozen_copy
 from advsieve.spec import GivenObject, resolve
-
-Built = TypeVar("Built")
-Choice = str | Built
-"""The name of a shipped config, or an object."""
 
 OF_THE_COMMAND = ("defaults", "hydra")
 NOT_FROM_PYTHON = ("export", "scale", "data_root")
@@ -85,7 +81,8 @@ def held(data: Any, model: TunedModel, needs_labels: bool) -> HeldSplit:
         return model.logits(images).argmax(1)
 
     is_pair = isinstance(data, tuple | list) and len(data) == 2
-    return hold(*(data if is_pair else (data, None)), classify=None if needs_labels else classify)
+    images, labels = data if is_pair else (data, None)
+    return hold(images, labels, None if needs_labels else classify)
 
 
 def given_dataset(name: str, splits: dict[str, HeldSplit], session: Session) -> Node:
@@ -142,7 +139,7 @@ class Planner:
             names["fit_attack"], config["fit_attack"] = chosen("attack", config["fit_attack"], Attack, config)
         return cls(config, names)
 
-    def plan(self, attack: Choice[Attack], detector: Choice[Detector]) -> Plan:
+    def plan(self, attack: str | Attack, detector: str | Detector) -> Plan:
         config, names = dict(self.config), dict(self.names)
         names["attack"], config["attack"] = chosen("attack", attack, Attack, config)
         names["detector"], config["detector"] = chosen("detector", detector, Detector, config)

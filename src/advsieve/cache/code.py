@@ -151,7 +151,7 @@ class Walk:
             case Tensor():
                 self.note(value.dtype, value.shape)
                 dense = value.dequantize() if value.is_quantized else value.to_dense()
-                self.hash.update(dense.detach().cpu().flatten().contiguous().view(torch.uint8).numpy())
+                self.hash.update(dense.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data)
             case np.ndarray() if not value.dtype.hasobject:
                 self.note(value.dtype, value.shape)
                 self.hash.update(value.tobytes())

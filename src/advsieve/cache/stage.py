@@ -44,7 +44,7 @@ def identity(value: Any) -> Any:
             each.name: getattr(value, each.name) for each in fields(value) if each.metadata.get("keyed", True)
         }
         # An unkeyed field's value does not count, but its methods run all the same.
-        kinds = [type(each) for each in (value, *vars(value).values()) if is_dataclass(each)]
+        kinds: list[Any] = [type(each) for each in (value, *vars(value).values()) if is_dataclass(each)]
         return keyed | {"code": list(map(code_digest, kinds))}
     raise TypeError(f"A {type(value).__name__} cannot be part of a cache key.")
 

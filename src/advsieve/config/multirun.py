@@ -14,8 +14,8 @@ from advsieve.config.preflight import check_jobs
 from advsieve.config.studies import sweep_jobs
 from advsieve.distributed import cluster
 from advsieve.distributed.machine import gpu_count, rank_count
+from advsieve.distributed.settings import TrainerSettings
 from advsieve.distributed.stopping import until_command_ends
-from advsieve.engine.settings import TrainerSettings
 from advsieve.errors import JobError, require
 from advsieve.reporting.terminal import dashboard_hint, say, warn
 from advsieve.sweeps.state import NO_RESULT, Failure, SweepState

@@ -10,9 +10,9 @@ from hydra.core.config_loader import ConfigLoader
 from omegaconf import DictConfig, OmegaConf
 from pydantic import Field
 
-from advsieve.arguments import validate
+from advsieve.arguments import Schema, validate
 from advsieve.config.overrides import ROLES, SAME, hydra_form, listed_values, quoted
-from advsieve.engine.settings import Scale, Schema
+from advsieve.engine.settings import Scale
 from advsieve.errors import require
 from advsieve.sweeps.grids import CHOICES, Grid, Overrides, Study
 

@@ -88,7 +88,9 @@ def hold(images: Any, labels: Any = None, classify: Callable[[Tensor], Tensor] |
     items, digest, found = Items(images), hashlib.sha256(), list[Any]()
     for start in range(0, len(items), BATCH):
         batch, own = items.read([max(0, start - 1), *range(start, min(start + BATCH, len(items)))])
-        digest.update(batch[1:].contiguous().numpy())  # The extra first one ties all batches to one shape.
+        digest.update(
+            batch[1:].contiguous().numpy().data
+        )  # The extra first one ties all batches to one shape.
         if labels is None:
             found += own[1:] or (classify(batch[1:]).tolist() if classify else [])
     require(

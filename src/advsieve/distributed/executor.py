@@ -11,7 +11,7 @@ from advsieve.cache.stage import Stage
 from advsieve.distributed import cluster
 from advsieve.distributed.machine import CoreShare, claim_devices, claim_training_cores
 from advsieve.distributed.ranks import LocalRanks, Work, prepare_device
-from advsieve.engine.settings import TrainerSettings
+from advsieve.distributed.settings import TrainerSettings
 from advsieve.errors import require
 from advsieve.rank import Rank
 from advsieve.workdir import Workdir

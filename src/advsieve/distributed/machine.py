@@ -10,10 +10,10 @@ import torch
 from filelock import Timeout
 
 from advsieve.cache import loaded
-from advsieve.engine.settings import TrainerSettings
-from advsieve.engine.stages.learning import TrainingPrecision
+from advsieve.distributed.settings import TrainerSettings
 from advsieve.errors import require
 from advsieve.models.variants import cpu_has_bfloat16
+from advsieve.training.task import TrainingPrecision
 from advsieve.workdir import Workdir
 
 MOST_TRAINING_THREADS = 16

@@ -32,7 +32,6 @@ from advsieve.engine.stages.examples import (
 from advsieve.engine.stages.external import pair
 from advsieve.engine.stages.files import fingerprint
 from advsieve.engine.stages.images import Source, find_source
-from advsieve.engine.stages.learning import TrainingPrecision
 from advsieve.engine.stages.targets import (
     FineTunedTarget,
     FitCheck,
@@ -48,6 +47,7 @@ from advsieve.evaluation.measurement import STANDARD_FPRS, ScoredPart
 from advsieve.evaluation.outcomes import Outcomes
 from advsieve.evaluation.rates import Rate, proportion
 from advsieve.models.variants import cpu_has_bfloat16
+from advsieve.training.task import TrainingPrecision
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,8 @@ def check_unchanged(section: str, instance: Configurable, arguments: Mapping[str
 def spec_of_object(section: str, node: Node, data: DataInfo, offered: Node) -> ObjectSpec:
     """The object is copied, or built again with what its caller left to the data."""
     instance, changes = node[OBJECT], {key: node[key] for key in node.keys() - {OBJECT, "_target_"}}
-    kind, given = type(instance), arguments_of(instance)
+    kind: Any = type(instance)
+    given = arguments_of(instance)
     parameters = parameters_of(kind)
     require(
         given.get("pixels", offered.get("pixels")) == offered.get("pixels") or "pixels" not in offered,

@@ -6,8 +6,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeInt,
     PlainSerializer,
@@ -16,7 +14,8 @@ from pydantic import (
     model_validator,
 )
 
-from advsieve.arguments import validate
+from advsieve.arguments import Schema, validate
+from advsieve.distributed.settings import TrainerSettings
 from advsieve.errors import require
 from advsieve.evaluation.calibration import images_needed
 from advsieve.pixels import Pixels
@@ -39,10 +38,6 @@ Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Schema(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
-
-
 class Shares(Schema):
     fit: Share
     calibration: Share
@@ -59,12 +54,6 @@ class Samples(Schema):
     fit: PositiveInt | None = None
     calibration: PositiveInt | None = None
     evaluation: PositiveInt | None = None
-
-
-class TrainerSettings(Schema):
-    accelerator: Literal["auto", "cpu", "gpu"]
-    devices: Literal["auto", "all"] | PositiveInt
-    precision: Literal["auto", "32-true", "bf16-mixed"]
 
 
 class ModelSettings(Schema):

@@ -12,6 +12,8 @@ from advsieve.rows import Rows
 
 DRAWS = 4
 
+TrainingPrecision = Literal["32-true", "bf16-mixed"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 import torch
 from torch import nn
@@ -15,13 +14,12 @@ from advsieve.cache.entries import Draft
 from advsieve.cache.stage import UNKEYED, Placement, Stage
 from advsieve.models.weights import serialize
 from advsieve.rank import Rank
-from advsieve.training.task import Recipe, TrainingTask
+from advsieve.training.task import Recipe, TrainingPrecision, TrainingTask
 
 WEIGHTS, HISTORY = "weights.safetensors", "history.json"
 
 logger = logging.getLogger(__name__)
 
-TrainingPrecision = Literal["32-true", "bf16-mixed"]
 History = list[dict[str, float]]
 
 
