@@ -19,6 +19,12 @@ fpr: 0.025
 seed: 0
 split_seed: 0
 
+upload:  # the kind of file that every image is saved as, and read back from
+  size: input  # or own: photos are attacked and saved at their own size, before the resize and crop
+  format: png  # jpeg or webp
+  quality: null  # of jpeg and webp; null: 90
+  longest_side: 1024  # with size=own, larger photos are first reduced to this
+
 shares:  # of the images that the target never saw
   fit: 0.5
   calibration: 0.2
@@ -27,6 +33,7 @@ samples:  # null: the whole part, up to dataset.suggested.samples
   fit: null
   calibration: null
   evaluation: null
+  per_kind: null  # evaluation images for each further kind of file in an export; null: 32 to 500, by size
 skip_evaluation: 0  # leaves out the first evaluation images, to measure on some that were never looked at
 calibrate_on: unseen  # or train, for a detector that fits nothing
 report_on: evaluation  # or validation, while tuning

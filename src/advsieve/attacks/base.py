@@ -74,6 +74,8 @@ class Attack(Configurable, ABC):
 
     needs_fit: ClassVar[bool] = False
     needs_detector: ClassVar[bool] = False
+    before_compression: ClassVar[dict[str, object]] = {}
+    """The settings that it takes in a job that goes on to save its images in a lossy format."""
 
     def __post_init__(self) -> None:
         check_fields(self)

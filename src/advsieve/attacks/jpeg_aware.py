@@ -1,7 +1,7 @@
 """An attack that is optimised to survive JPEG."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 from torch import Tensor
@@ -38,6 +38,8 @@ class JPEGAware(TargetableAttack):
     steps: Count = 20
     precision: Precision = "auto"
     compress: bool = True
+
+    before_compression: ClassVar[dict[str, object]] = {"compress": False}
 
     def __post_init__(self) -> None:
         super().__post_init__()

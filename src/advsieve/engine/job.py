@@ -1,7 +1,10 @@
 """One job's stages, in the protocol's order."""
 
+import copy
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import torch
 
@@ -12,6 +15,7 @@ from advsieve.detectors.base import MORE_FIT_IMAGES
 from advsieve.engine.doubts import MisfitSearch, doubts_about
 from advsieve.engine.model_choice import ModelChoice
 from advsieve.engine.plan import AttackChoice, Plan
+from advsieve.engine.settings import Upload
 from advsieve.engine.splits import Splits, split_images
 from advsieve.engine.stages.detection import (
     FittedDetector,
@@ -23,10 +27,8 @@ from advsieve.engine.stages.detection import (
 from advsieve.engine.stages.examples import (
     SETTINGS,
     AttackedImages,
-    ChangedImages,
     FittedAttack,
     ForcedSettings,
-    NoisyImages,
     StoredGuard,
 )
 from advsieve.engine.stages.external import pair
@@ -40,6 +42,8 @@ from advsieve.engine.stages.targets import (
     StoredTarget,
     TrainedTarget,
 )
+from advsieve.engine.stages.uploads import AttackedPhotos
+from advsieve.engine.uploads import Uploader
 from advsieve.errors import NotRunError
 from advsieve.evaluation.calibration import Scores, calibrate
 from advsieve.evaluation.controls import FURTHER_CHANGES, USUAL_CHANGES
@@ -62,6 +66,8 @@ class JobOutputs:
     part: ScoredPart
     clean: ShardTable
     attacked: ShardTable
+    crafted: ShardTable
+    """The attack's images before they were saved."""
     seconds_an_image: float
     fit_seconds: float | None
     training_split: Source | None
@@ -79,6 +85,7 @@ class Job:
         # Clean and adversarial images reach the detector in one form, so that it cannot go by their type.
         self.floating = plan.settings.pixels == "float"
         self.splits = split_images(plan, cache)
+        self.uploader = Uploader(plan.settings.upload, plan.model.preprocessing, cache)
         # Paired now, so that a mistake in their names shows before anything is trained.
         self.pairings = {
             external: pair(cache, external, self.splits.unseen, self.splits.unseen_count)
@@ -87,31 +94,28 @@ class Job:
         }
 
     def run(self) -> JobOutputs:
-        plan, part = self.plan, self.plan.settings.report_on
+        plan, parts, uploader = self.plan, self.splits.parts, self.uploader
         self.check_needs()
         doubts = self.check_models()
         target = self.final_target(plan.model)
         labels, predicted = self.predictions(target).read("label", "predicted").values()
         detector = self.detector(target)
-        calibration = self.scores(detector, self.images("calibration"), "calibration")["score"]
+        calibration = self.scores(detector, uploader.clean(parts["calibration"]), "calibration")["score"]
 
-        clean = self.images(part)
-        guard = None
+        name, guard = plan.settings.report_on, None
         if plan.attack.needs_detector:
             # It goes on past the threshold, so that the result also holds at the other standard rates.
             guard = StoredGuard(detector, calibrate(calibration, max(plan.settings.fpr, *STANDARD_FPRS)))
-        attacked = self.attack(plan.attack, self.final_target(plan.source_model), target, part, guard)
+        crafted = self.attack(plan.attack, self.final_target(plan.source_model), target, name, guard)
+        clean, attacked = uploader.clean(parts[name]), uploader.attacked(parts[name], crafted, target)
         changes = USUAL_CHANGES | (FURTHER_CHANGES if plan.detector.fitted_on_harmless_changes else {})
-        controls = {
-            "noise": self.table(NoisyImages(clean.column("images"), attacked.column("images"), self.seed))
-        }
-        controls |= {name: self.table(ChangedImages(clean.column("images"), name)) for name in changes}
+        controls = uploader.controls(parts[name], crafted, changes, self.seed)
         clean_scores = self.scores(detector, clean, "clean")
         scored = ScoredPart(
             Outcomes(**attacked.read(*Outcomes.__dataclass_fields__)),
             clean_scores["score"],
             self.scores(detector, attacked, "attacked")["score"],
-            {name: self.scores(detector, table, name)["score"] for name, table in controls.items()},
+            {change: self.scores(detector, table, change)["score"] for change, table in controls.items()},
         )
         accuracy, seconds = proportion(labels == predicted), clean_scores["seconds"].mean()
         return JobOutputs(
@@ -123,6 +127,7 @@ class Job:
             scored,
             clean,
             attacked,
+            crafted,
             seconds,
             self.fit_seconds(detector),
             self.training_split if plan.learns_from_training_split else None,
@@ -245,17 +250,28 @@ class Job:
         bfloat16 = attack.has_auto_precision and cpu_has_bfloat16(self.device)
         if attack.needs_fit:
             state = self.cache.ensure(FittedAttack(attack.spec, bfloat16, source, self.images("fit")))
-        subject = f"{part} images with {attack.name}"
-        return self.table(
-            AttackedImages(attack.spec, bfloat16, state, source, judge, self.images(part), guard, subject)
-        )
+        clean, subject = self.uploader.originals(self.splits.parts[part]), f"{part} images with {attack.name}"
+        stage = attack.spec, bfloat16, state, source, judge, clean, guard, subject
+        if self.uploader.upload.size == "own":
+            return self.table(AttackedPhotos(*stage, self.uploader.preprocessing))
+        return self.table(AttackedImages(*stage))
 
     def fit_examples(self, part: str) -> StoredExamples:
-        attacked = None
-        if self.plan.fit_attack and self.plan.fit_model:
-            model = self.final_target(self.plan.fit_model)
-            attacked = self.attack(self.plan.fit_attack, model, model, part)
-        return StoredExamples(self.images(part), attacked, self.floating)
+        """A detector that is fitted on attacks gets both classes in the job's kind of file."""
+        if not (self.plan.fit_attack and self.plan.fit_model):
+            return StoredExamples(self.images(part), None, self.floating)
+        model, images = self.final_target(self.plan.fit_model), self.splits.parts[part]
+        crafted = self.attack(self.plan.fit_attack, model, model, part)
+        attacked = self.uploader.attacked(images, crafted, model)
+        return StoredExamples(self.uploader.clean(images), attacked, self.floating)
+
+    def variant(self, upload: Upload, limits: Mapping[str, int]) -> Self:
+        """Return this job for another kind of file, and only the first images of the parts in `limits`."""
+        job, parts = copy.copy(self), dict(self.splits.parts)
+        for name, limit in limits.items():
+            parts[name] = replace(parts[name], positions=parts[name].positions[:limit])
+        job.splits, job.uploader = replace(self.splits, parts=parts), replace(self.uploader, upload=upload)
+        return job
 
     def detector(self, target: StoredTarget) -> StoredDetector:
         choice = self.plan.detector

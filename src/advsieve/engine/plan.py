@@ -15,7 +15,7 @@ from advsieve.defaults import DataInfo, with_data_defaults
 from advsieve.detectors import Detector, Needs
 from advsieve.engine.model_choice import ModelChoice, choose_model
 from advsieve.engine.objects import specify
-from advsieve.engine.settings import OBJECT, Node, Samples, Settings, read_fractions, read_settings
+from advsieve.engine.settings import OBJECT, Node, Samples, Settings, Upload, read_fractions, read_settings
 from advsieve.errors import InputError, require
 from advsieve.spec import ObjectSpec, factory_of
 
@@ -29,6 +29,18 @@ class AttackChoice:
     has_auto_precision: bool
     needs_detector: bool
     external: ExternalImages | None = None
+
+    def objection_to(self, upload: Upload) -> str | None:
+        """Say why this attack cannot be measured on that kind of file, if it cannot."""
+        if upload.is_plain:
+            return None
+        if self.external:
+            return "its images were made and saved elsewhere"
+        if self.needs_detector:
+            return "it would aim at scores that saving then changes, which flatters the detector"
+        if self.needs_fit and upload.size == "own":
+            return "it is fitted once, at one size"
+        return None
 
 
 @dataclass(frozen=True)
@@ -97,6 +109,10 @@ def choose_attack(section: str, name: str, node: Node, settings: Settings, data:
     attack: Attack | ExternalImages = build(section, spec, Attack, ExternalImages)
     if isinstance(attack, ExternalImages):
         return AttackChoice(name, spec, False, None, False, False, attack)
+    if settings.upload.is_lossy and attack.before_compression:
+        node = node | attack.before_compression
+        spec = specify(section, node, data, pixels=settings.pixels, seed=settings.seed)
+        attack = spec.build()
     target = getattr(attack, "target", None)
     require(
         not isinstance(target, int) or target < data.classes,
@@ -137,6 +153,25 @@ def decided_by_data(settings: Settings, data: DataInfo) -> Settings:
             if (node := getattr(settings, section)) and OBJECT not in node
         }
     )
+
+
+def check_upload(plan: Plan) -> None:
+    upload, preprocessing = plan.settings.upload, plan.model.preprocessing
+    require(
+        upload.is_plain or plan.settings.pixels == "uint8",
+        f"A file ({upload}) holds 8-bit pixels. Leave out pixels=float, or the upload settings.",
+    )
+    require(
+        upload.size == "input" or upload.longest_side >= preprocessing.resize,
+        f"upload.longest_side={upload.longest_side} is less than the {preprocessing.resize} pixels that the "
+        "model resizes a photo to. Raise it.",
+    )
+    for section, attack in (("attack", plan.attack), ("fit_attack", plan.fit_attack)):
+        if attack and (objection := attack.objection_to(upload)):
+            raise InputError(
+                f"{section}={attack.name} cannot be saved as {upload}: {objection}. "
+                "Choose another attack, or leave out the upload settings."
+            )
 
 
 def usual_eps(suggested: Node) -> Any:
@@ -195,7 +230,7 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
     used = [model, source_model, fit_model] if detector.needs.adversarial_images else [model, source_model]
     found = dataset.settled(trains=any(each.needs_training for each in used))
     specs = {"model": model.design.network, "attack": attack.spec, "detector": detector.spec}
-    return Plan(
+    plan = Plan(
         settings,
         replace(spec, settings=spec.settings | found),
         dataset.classes,
@@ -208,3 +243,5 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
         fit_attack if detector.needs.adversarial_images else None,
         {name: code_of(each)[:8] for name, each in specs.items()},
     )
+    check_upload(plan)
+    return plan

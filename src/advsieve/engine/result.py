@@ -41,6 +41,7 @@ def conditions(plan: Plan) -> dict[str, Any]:
         "fit_model": plan.fit_model and plan.fit_model.name,
         "own_attacks": ", ".join(plan.detector.own_attacks) or None,
         "pixels": settings.pixels,
+        "upload": None if settings.upload.is_plain else str(settings.upload),
         "fpr": settings.fpr,
         "seed": settings.seed,
         "split_seed": settings.split_seed,
@@ -74,6 +75,8 @@ def choice_settings(plan: Plan, outputs: JobOutputs, fit_count: int, cache: Cach
         "shares": dict(plan.settings.shares),
         "detector": own_settings(plan.detector.spec),
     }
+    if not (upload := plan.settings.upload).is_plain:
+        sections["upload"] = upload.model_dump(exclude={"longest_side"} if upload.size == "input" else None)
     if plan.settings.skip_evaluation:
         sections["samples"] = {"skipped": plan.settings.skip_evaluation}
     split = outputs.training_split
@@ -120,7 +123,7 @@ def make_result(plan: Plan, outputs: JobOutputs, cache: Cache) -> Result:
         rates=rates,
         attack_sizes=attack_sizes(part.outcomes),
         timings={
-            "attack_seconds": outputs.attacked.entry.seconds,
+            "attack_seconds": outputs.crafted.entry.seconds,
             "fit_seconds": outputs.fit_seconds,
             "scoring_seconds_an_image": float(outputs.seconds_an_image),
         },

@@ -25,6 +25,7 @@ from advsieve.workdir import absolute
 
 FRACTION = re.compile(r"(-?\d*\.?\d+)\s*/\s*([1-9]\d*\.?\d*)")
 NUMERIC_SECTIONS = ("attack", "fit_attack", "detector", "fpr", "shares")
+USUAL_QUALITY = 90
 
 OBJECT = "_object_"
 """The key under which a section holds the object that a Python caller gave for it."""
@@ -54,6 +55,39 @@ class Samples(Schema):
     fit: PositiveInt | None = None
     calibration: PositiveInt | None = None
     evaluation: PositiveInt | None = None
+    per_kind: PositiveInt | None = None
+
+
+class Upload(Schema):
+    """The kind of file that clean and attacked images are saved as before anything judges them."""
+
+    size: Literal["input", "own"] = "input"
+    format: Literal["png", "jpeg", "webp"] = "png"
+    quality: Annotated[int, Field(ge=1, le=100)] | None = None
+    longest_side: Annotated[int, Field(ge=8, le=4096)] = 1024
+
+    @model_validator(mode="after")
+    def settle_quality(self) -> Self:
+        require(
+            self.is_lossy or self.quality is None,
+            "a PNG has no quality. Also give upload.format=jpeg or upload.format=webp",
+        )
+        if self.is_lossy and self.quality is None:
+            object.__setattr__(self, "quality", USUAL_QUALITY)
+        return self
+
+    @property
+    def is_lossy(self) -> bool:
+        return self.format != "png"
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether saving leaves the model's input as it is."""
+        return self.size == "input" and not self.is_lossy
+
+    def __str__(self) -> str:
+        name = {"png": "PNG", "jpeg": f"JPEG {self.quality}", "webp": f"WebP {self.quality}"}[self.format]
+        return f"{name} at {self.size} size"
 
 
 class ModelSettings(Schema):
@@ -80,6 +114,7 @@ class Settings(Schema):
     fit_model: Node | None = None
     source_model: Node | None = None
     pixels: Pixels
+    upload: Upload
     fpr: float
     seed: Seed
     split_seed: Seed

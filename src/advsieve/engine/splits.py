@@ -46,4 +46,10 @@ def split_images(plan: Plan, cache: Cache) -> Splits:
     for part in needed:
         share = "fit" if part == "validation" else part
         require(positions[part], f"The {part} part has no images. Raise samples.{share} or shares.{share}.")
+    require(
+        settings.upload.size == "input"
+        or all(source.image_names() for source in (unseen, sources["calibration"])),
+        f"upload.size=own needs image files, and {plan.dataset_name} is arrays of the model's input size. "
+        "Leave it at input, or give a folder of photos.",
+    )
     return Splits(unseen, count, {part: PartImages(sources[part], positions[part]) for part in positions})

@@ -77,6 +77,7 @@ def protocol_titles(groups: Sequence[Row], without: Sequence[str] = ()) -> list[
             "dataset": settings["dataset"],
             "model": settings["model"],
             "pixels": PIXELS[settings["pixels"]],
+            "upload": f"saved as {settings['upload']}" if "upload" in settings else "",
             "fpr": f"{(setting_number(settings['fpr']) or 0) * 100:g}% false positives",
             "calibrate_on": "threshold from the training split"
             if settings["calibrate_on"] == "train"

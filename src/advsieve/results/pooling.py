@@ -18,6 +18,7 @@ PROTOCOL = (
     "dataset",
     "model",
     "pixels",
+    "upload",
     "fpr",
     "split_seed",
     "calibrate_on",

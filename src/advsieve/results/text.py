@@ -75,6 +75,8 @@ def describe(conditions: Mapping[str, Any]) -> str:
         attack += f" at {eps * 255:.3g}/255"
     if conditions["source_model"] != conditions["model"]:
         attack += f" from {conditions['source_model']}"
+    if upload := conditions.get("upload"):
+        attack += f", saved as {upload},"
     return (
         f"{conditions['detector']} against {attack} on {conditions['dataset']}, {conditions['model']}, "
         f"pixels={conditions['pixels']}"

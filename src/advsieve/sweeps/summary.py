@@ -39,7 +39,7 @@ LAYOUTS = [
     (["attack_success_rate", *MAIN_RATES], [DETECTION]),
     (MAIN_RATES, [DETECTION]),
 ]
-OF_THE_ATTACK = ("dataset", "model", "source_model", "attack", "attack_method", "eps", "pixels")
+OF_THE_ATTACK = ("dataset", "model", "source_model", "attack", "attack_method", "eps", "pixels", "upload")
 CONDITIONS = (*OF_THE_ATTACK, "detector", "fit_attack", "fit_model", "fpr", "report_on")
 LARGEST_MAP = 60
 LONGEST_TAG = 8000

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from advsieve.attacks import PGD, Attack
+from advsieve.attacks import PGD, Attack, TargetableAttack
 from advsieve.detectors import Detector, Needs
 from advsieve.engine.stages.learning import Training, seeded
 from advsieve.models import CNN
@@ -111,3 +111,12 @@ class Purifier(nn.Module):
 class Linear(nn.Sequential):
     def __init__(self, num_classes=1000):
         super().__init__(nn.Flatten(), nn.Linear(784, num_classes))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mirror(TargetableAttack):
+    """An attack that a test can repeat without the model."""
+
+    def craft(self, model, images, goal):
+        record("attacking", len(images))
+        return images.flip(2)

@@ -14,7 +14,7 @@ from advsieve.engine.stages.detection import StoredDetector
 from advsieve.engine.stages.targets import StoredTarget
 from advsieve.evaluation.controls import change_images, matched_noise
 from advsieve.evaluation.outcomes import distortion
-from advsieve.models.tuned import isolated
+from advsieve.models.tuned import TunedModel, isolated
 from advsieve.models.weights import serialize
 from advsieve.pixels import Pixels, as_float, as_uint8
 from advsieve.rank import Rank
@@ -22,6 +22,7 @@ from advsieve.rows import batches
 from advsieve.spec import ObjectSpec
 
 STATE, SETTINGS = "state.safetensors", "settings.json"
+UNTARGETED = -1
 
 
 @dataclass(frozen=True)
@@ -43,23 +44,35 @@ class FittedAttack(Stage):
         draft.write(STATE, serialize(state))
 
 
-def outcome_columns(
-    clean: Tensor,
-    labels: Tensor,
-    images: Tensor,
-    logits: Tensor,
-    attacked: Tensor,
-    success: Tensor,
-    pixels: Pixels,
-) -> dict[str, Tensor]:
-    return distortion(clean, images) | {
+def verdict_columns(labels: Tensor, logits: Tensor, attacked: Tensor, success: Tensor) -> dict[str, Tensor]:
+    return {
         "label": labels,
         "predicted": logits.argmax(1),
         "confidence": logits.double().softmax(1).amax(1),
         "attacked": attacked,
         "success": success,
-        "images": as_uint8(images) if pixels == "uint8" else images,
     }
+
+
+def image_columns(clean: Tensor, images: Tensor, pixels: Pixels) -> dict[str, Tensor]:
+    return distortion(clean, images) | {"images": as_uint8(images) if pixels == "uint8" else images}
+
+
+def attack_columns(
+    attack: Attack, source: TunedModel, target: TunedModel, clean: Tensor, labels: Tensor
+) -> dict[str, Tensor]:
+    """Attack the images that `target` gets right. `aim` is the class that each is to reach, if any."""
+    images, logits = as_float(clean), target.logits(clean)
+    attacked = logits.argmax(1) == labels
+    success, aim = torch.zeros_like(attacked), torch.full_like(labels, UNTARGETED)
+    if attacked.any():
+        goal = attack.choose_goal(source, images[attacked], labels[attacked], logits.shape[1])
+        if goal.targeted:
+            aim[attacked] = goal.classes
+        result = attack(source, clean[attacked], labels[attacked], judge=target)
+        images[attacked], logits[attacked], success[attacked] = result.images, result.logits, result.success
+    verdicts = verdict_columns(labels, logits, attacked, success)
+    return image_columns(clean, images, attack.pixels) | verdicts | {"aim": aim}
 
 
 @dataclass(frozen=True)
@@ -119,19 +132,7 @@ class AttackedImages(ShardedStage):
             attack = attack.against(Guard(self.guard.detector.load(device), self.guard.safe_score))
         source, target = self.source_model.load(device), self.target.load(device)
         all_images, all_labels = self.clean.column("images"), self.clean.column("label")
-
-        def craft(rows: Tensor) -> dict[str, Tensor]:
-            clean, labels = all_images[rows], all_labels[rows]
-            images, logits = as_float(clean), target.logits(clean)
-            attacked = logits.argmax(1) == labels
-            success = torch.zeros_like(attacked)
-            if attacked.any():
-                result = attack(source, clean[attacked], labels[attacked], judge=target)
-                images[attacked], logits[attacked] = result.images, result.logits
-                success[attacked] = result.success
-            return outcome_columns(clean, labels, images, logits, attacked, success, attack.pixels)
-
-        return craft
+        return lambda rows: attack_columns(attack, source, target, all_images[rows], all_labels[rows])
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from advsieve.cache.stage import UNKEYED
 from advsieve.cache.store import Cache
 from advsieve.data import ExternalImages
 from advsieve.data.images import Preprocessing
-from advsieve.engine.stages.examples import outcome_columns
+from advsieve.engine.stages.examples import image_columns, verdict_columns
 from advsieve.engine.stages.files import UserFiles, fingerprint
 from advsieve.engine.stages.images import PartImages, Source
 from advsieve.engine.stages.targets import StoredTarget
@@ -55,7 +55,9 @@ class ImportedImages(ShardedStage):
             self.check_pairs(as_float(clean[attacked]), images[attacked])
             logits = target.logits(images)
             success = attacked & (logits.argmax(1) != labels)
-            return outcome_columns(clean, labels, images, logits, attacked, success, self.pixels)
+            return image_columns(clean, images, self.pixels) | verdict_columns(
+                labels, logits, attacked, success
+            )
 
         return read
 

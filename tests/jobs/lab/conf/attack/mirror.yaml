@@ -1,0 +1,2 @@
+_target_: lab.Mirror
+target: null
