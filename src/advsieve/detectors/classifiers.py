@@ -68,7 +68,7 @@ class FisherEnsemble(Linear):
     """
 
     def fit(self, training: Pair, validation: Pair, learners: int, seed: int) -> None:
-        """Draw `learners` discriminants by `seed` at each subspace size, and keep the best on `validation`."""
+        """Draw `learners` discriminants by `seed` at each subspace size; keep the best on `validation`."""
         generator = torch.Generator().manual_seed(seed)
         count, width = training[0].shape
 
