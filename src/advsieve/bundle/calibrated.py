@@ -1,7 +1,7 @@
 """A detector with its thresholds, and its way into and out of a bundle."""
 
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -76,7 +76,9 @@ class CalibratedDetector:
                 weights = self.stored_target or target.module.get_submodule("network").state_dict()
                 write_tensors(staged / TARGET_WEIGHTS, weights)
             write_manifest(staged, description)
-            rebuilt = build(description.detector, stored(staged, DETECTOR_WEIGHTS), target, detector.device)
+            rebuilt = build(
+                description.detector, stored(staged, DETECTOR_WEIGHTS), lambda: target, detector.device
+            )
             require(
                 probe.has_same_scores(rebuilt, description.plain),
                 f"Cannot export {description.detector.target}: built again from its settings and its "
@@ -89,10 +91,14 @@ def stored(folder: Path, name: str) -> Path | None:
 
 
 def build(
-    spec: ObjectSpec, weights: Path | None, target: TunedModel | None, device: torch.device | str
+    spec: ObjectSpec,
+    weights: Path | None,
+    load_target: Callable[[], TunedModel | None],
+    device: torch.device | str,
 ) -> Detector:
     with torch.random.fork_rng([]):  # Initialising a network draws numbers.
         detector: Detector = spec.build()
+        target = load_target()  # The order of these draws decides the first weights of what `attach` builds.
         require(
             target or not detector.needs.target,
             "This detector reads the model, which its bundle does not hold. In Python, pass the model: "
@@ -114,9 +120,11 @@ def assemble(
     device: torch.device | str,
 ) -> Detector:
     """Build the detector `spec` on `device`, with its fitted `weights` and its `target` if it has them."""
-    with torch.random.fork_rng([]):
-        model = TunedModel(target.load(target_weights).to(device)) if target and target_weights else None
-    return build(spec, weights, model, device)
+
+    def load_target() -> TunedModel | None:
+        return TunedModel(target.load(target_weights).to(device)) if target and target_weights else None
+
+    return build(spec, weights, load_target, device)
 
 
 def check_allowed(folder: Path, classes: Collection[str], allow: Collection[str]) -> None:
@@ -161,7 +169,7 @@ def load_detector(
             detector = assemble(spec, weights, description.target, target_weights, device)
         else:
             require(isinstance(model, nn.Module), f"model must be a torch.nn.Module, not {type(model)}.")
-            detector = build(spec, weights, TunedModel(frozen_copy(model).to(device)), device)
+            detector = build(spec, weights, lambda: TunedModel(frozen_copy(model).to(device)), device)
     except RuntimeError as error:  # The stored weights do not fit.
         raise InputError(f"{changed} {first_line(error)}") from error
     if model is not None and detector.needs.target:
