@@ -45,11 +45,14 @@ def linked(folder, paths, count):
 
 def plain_loop(bundle, paths):
     detector = load_detector(bundle)
-    size, resize = detector.description.preprocessing.size, detector.description.preprocessing.resize
+    preprocessing = detector.description.preprocessing
+    size, resize = preprocessing.size, preprocessing.resize
     fit = transforms.Compose([transforms.Resize(resize), transforms.CenterCrop(size)])
     for start in range(0, len(paths), 128):
         images = (Image.open(path).convert("RGB") for path in paths[start : start + 128])
-        arrays = [np.asarray(image if image.size == (size, size) else fit(image)) for image in images]
+        arrays = [
+            np.asarray(image if preprocessing.leaves_alone(image.size) else fit(image)) for image in images
+        ]
         detector.score(torch.from_numpy(np.stack(arrays)).permute(0, 3, 1, 2))
 
 
