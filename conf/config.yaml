@@ -37,6 +37,7 @@ samples:  # null: the whole part, up to dataset.suggested.samples
 skip_evaluation: 0  # leaves out the first evaluation images, to measure on some that were never looked at
 calibrate_on: unseen  # or train, for a detector that fits nothing
 report_on: evaluation  # or validation, while tuning
+controls: auto  # harmless changes to score: all, none, or auto for all only if the detector is fitted on such
 record_entropy: false  # for the report: entropies and value histograms, if the detector is a form of EBD
 allow_misfit: false  # true runs a model that fits another class order or normalisation far better
 

@@ -109,6 +109,12 @@ def test_formats_share_one_attack_and_never_one_row(desk, monkeypatch, capsys):
     assert desk.runs()[-1].data.params["upload.format"] == "jpeg"
 
 
+def test_controls_can_be_left_out_or_all_be_asked_for(desk):
+    for controls, count in (("none", 0), ("auto", 3), ("all", 10)):
+        rates = desk.run("detector=ebd", f"controls={controls}", *OWN_JPEG)["rates"]
+        assert sum(name.endswith("_flag_rate") for name in rates) == count
+
+
 def test_a_detector_is_fitted_on_the_jobs_kind_of_file(desk, photos):
     import lab
 

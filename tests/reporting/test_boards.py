@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from advsieve.reporting.report.crossings import pixel_tables, transfers
+from advsieve.reporting.report.crossings import pixel_tables, transfers, upload_tables
 from advsieve.reporting.report.curves import ablation_charts, budget_charts, heat_maps
 from advsieve.reporting.report.gallery import wrapped
 from advsieve.reporting.report.leaderboard import TABLES
@@ -124,6 +124,17 @@ def test_a_matched_budget_is_the_float_attack_at_the_8_bit_attacks_levels(job):
     (table,) = pixel_tables(pool_records([*jobs, job(0.3, eps="0.03", effective_eps="7/255")]))
     shown = {name: text[:3] for name, text in lines(table)["ebd"].items() if name.startswith("detected")}
     assert list(shown.values()) == ["90.", "60.", "30."]
+
+
+def test_kinds_of_file_have_a_board_each_and_meet_in_one_table(job):
+    rows = pool_records([job(0.9), job(0.4, upload="JPEG 75 at own size")])
+    assert ["JPEG 75" in board.title for board in make_boards(rows)] == [False, True]
+    (table,) = upload_tables(rows)
+    assert [(line[1], line[4][:3]) for line in table.rows] == [
+        ("PNG at input size", "90."),
+        ("JPEG 75 at own size", "40."),
+    ]
+    assert not list(upload_tables(rows[:1]))
 
 
 def test_heat_maps_have_what_was_fitted_on_down_and_what_was_met_across(job):

@@ -108,8 +108,7 @@ class Job:
             guard = StoredGuard(detector, calibrate(calibration, max(plan.settings.fpr, *STANDARD_FPRS)))
         crafted = self.attack(plan.attack, self.final_target(plan.source_model), target, name, guard)
         clean, attacked = uploader.clean(parts[name]), uploader.attacked(parts[name], crafted, target)
-        changes = USUAL_CHANGES | (FURTHER_CHANGES if plan.detector.fitted_on_harmless_changes else {})
-        controls = uploader.controls(parts[name], crafted, changes, self.seed)
+        controls = self.controls(name, crafted)
         clean_scores = self.scores(detector, clean, "clean")
         scored = ScoredPart(
             Outcomes(**attacked.read(*Outcomes.__dataclass_fields__)),
@@ -134,6 +133,14 @@ class Job:
             self.attack_as_run(detector),
             doubts,
         )
+
+    def controls(self, part: str, crafted: ShardTable) -> dict[str, ShardTable]:
+        wanted, changes = self.plan.settings.controls, list(USUAL_CHANGES)
+        if wanted == "none":
+            return {}
+        if wanted == "all" or self.plan.detector.fitted_on_harmless_changes:
+            changes += FURTHER_CHANGES
+        return self.uploader.controls(self.splits.parts[part], crafted, changes, self.seed)
 
     def attack_as_run(self, detector: StoredDetector) -> AttackChoice:
         attack = self.plan.attack

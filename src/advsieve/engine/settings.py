@@ -123,6 +123,7 @@ class Settings(Schema):
     skip_evaluation: NonNegativeInt
     calibrate_on: Literal["unseen", "train"]
     report_on: Literal["evaluation", "validation"]
+    controls: Literal["auto", "all", "none"]
     record_entropy: bool
     allow_misfit: bool
     scale: Scale

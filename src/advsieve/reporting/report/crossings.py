@@ -1,4 +1,4 @@
-"""What spans several boards: float beside 8-bit pixels, and transfer across attacks and models."""
+"""What spans several boards: kinds of file, float beside 8-bit pixels, and transfer."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from functools import partial
 import pandas as pd
 
 from advsieve.reporting.report.table import Table, cell
-from advsieve.results.boards import DETECTION, SIZE, attack_order
+from advsieve.results.boards import DETECTION, FALSE_POSITIVES, SIZE, attack_order
 from advsieve.results.naming import Names, natural, protocol_titles
 from advsieve.results.pooling import PROTOCOL, Row, group_by
 from advsieve.results.settings import is_same
@@ -22,6 +22,22 @@ def spans(rows: Sequence[Row], without: Sequence[str]) -> Iterator[tuple[str, li
     plain = (row for row in rows if not row.is_adaptive)
     groups = list(group_by(plain, lambda row: row.identity(*PROTOCOL, without=without)).values())
     return zip(protocol_titles([same[0] for same in groups], without), groups, strict=True)
+
+
+def upload_tables(rows: Sequence[Row]) -> Iterator[Table]:
+    """Yield each attack in each kind of file that it was saved as, where any was saved as an upload."""
+    for title, span in spans(rows, ["upload"]):
+        if not any("upload" in row.settings for row in span):
+            continue
+        names, lines = Names(span), []
+        order = attack_order(span, names)
+        for row in sorted(span, key=lambda row: (order.index(names.attack(row)), row.identity("upload"))):
+            labels = [names.attack(row), row.settings.get("upload", "PNG at input size"), names.detector(row)]
+            rates = cell(row, "attack_success_rate"), cell(row, DETECTION), cell(row, FALSE_POSITIVES)
+            lines.append([*labels, *rates, str(row[DETECTION].total)])
+        header = ["attack", "saved as", "detector", "still works", "detected", "false positives", "attacks"]
+        note = "Each kind of file has its own threshold. Detection is of the attacks that still work."
+        yield Table("Uploads", title, header, lines, note, 3)
 
 
 def pixel_tables(rows: Sequence[Row]) -> Iterator[Table]:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from advsieve.errors import InputError, exit_status, explain, require
 from advsieve.reporting.report.claims import NOT_RUN, claims_table, read_claims
-from advsieve.reporting.report.crossings import pixel_tables, transfers
+from advsieve.reporting.report.crossings import pixel_tables, transfers, upload_tables
 from advsieve.reporting.report.leaderboard import TABLES
 from advsieve.reporting.report.table import Table
 from advsieve.results.boards import make_boards
@@ -22,12 +22,14 @@ from advsieve.results.settings import matches, read_selection
 from advsieve.workdir import write_atomically
 
 START, END = re.compile(r"^<!-- generated:(.*)-->\n", re.MULTILINE), "<!-- end generated -->"
-KINDS = ("claims", *TABLES, "pixels", "transfer")
+KINDS = ("claims", *TABLES, "pixels", "uploads", "transfer")
 
 
 def tables_of(kind: str, rows: Sequence[Row]) -> list[Table]:
     if kind == "pixels":
         return list(pixel_tables(rows))
+    if kind == "uploads":
+        return list(upload_tables(rows))
     if kind == "transfer":
         return [table for transfer in transfers(rows) for table in transfer.tables()]
     return [table for board in make_boards(rows) if (table := TABLES[kind](board))]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from advsieve.reporting.report.charts import Chart
-from advsieve.reporting.report.crossings import pixel_tables, transfers
+from advsieve.reporting.report.crossings import pixel_tables, transfers, upload_tables
 from advsieve.reporting.report.curves import ablation_charts, budget_charts, heat_maps, roc_charts
 from advsieve.reporting.report.entropy import entropy_charts
 from advsieve.reporting.report.gallery import gallery_charts
@@ -46,7 +46,8 @@ def board_section(study: str, board: Board, compared: Sequence[Sequence[str]]) -
 def crossing_section(study: str, rows: Sequence[Row]) -> Section:
     found = list(transfers(rows))
     details = [table for transfer in found for table in transfer.tables()]
-    return Section(study, "Side by side", list(pixel_tables(rows)), list(map(heat_maps, found)), details)
+    tables = [*upload_tables(rows), *pixel_tables(rows)]
+    return Section(study, "Side by side", tables, list(map(heat_maps, found)), details)
 
 
 def gap_section(study: str, gaps: Sequence[Gap]) -> Section:
