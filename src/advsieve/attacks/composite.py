@@ -18,7 +18,7 @@ from advsieve.pixels import as_float
 from advsieve.randomness import image_generators
 from advsieve.spec import ObjectSpec
 
-MIX = {
+MIX: dict[str, Any] = {
     "fgsm": {"_target_": "advsieve.attacks.FGSM", "eps": 8 / 255},
     "pgd": {"_target_": "advsieve.attacks.PGD", "eps": 8 / 255},
     "fgsm_small": {"_target_": "advsieve.attacks.FGSM", "eps": 2 / 255},
