@@ -202,10 +202,10 @@ def linear(images, tmp_path_factory):
 def test_class_order_reaches_the_labels_and_a_wrong_one_is_pointed_out(desk, images, linear, capsys):
     options, predict = linear
     assert desk.run(*options, "attack=fgsm")["clean_accuracy"] == (predict(images[0]) == images[1]).mean()
-    assert "guessing" not in capsys.readouterr().err
+    assert "class order" not in capsys.readouterr().out
     turned = desk.run(*options, "attack=fgsm", "dataset.classes=[c,a,b]")
     assert turned["clean_accuracy"] == (predict(images[0]) == (images[1] + 1) % 3).mean()
-    assert "Check the class order" in capsys.readouterr().err
+    assert "with the class order [a,b,c]" in capsys.readouterr().out
 
 
 def blended(clean, labels):
