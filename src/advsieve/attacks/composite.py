@@ -1,5 +1,6 @@
 """Attacks that are made of other attacks, given as objects or as configs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
@@ -72,7 +73,7 @@ class Mix(Attack):
             gradient-sign attacks, and DeepFool and Carlini-Wagner at two margins each.
     """
 
-    attacks: dict[str, InnerAttack] = field(default_factory=lambda: dict(MIX))
+    attacks: Mapping[str, InnerAttack] = field(default_factory=lambda: dict(MIX))
 
     @classmethod
     def for_data(cls, data: DataInfo) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The attacks that sieve makes for itself, and cutting images into the tiles that it learns from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,7 +37,7 @@ class AttackedPairs:
 
 
 def attack_all(
-    data: FitData, target: TunedModel, clean: Tensor, attacks: dict[str, Any], rounds: int
+    data: FitData, target: TunedModel, clean: Tensor, attacks: Mapping[str, Any], rounds: int
 ) -> AttackedPairs:
     """Give each image `rounds` attacks from the mix, away from the class that the target sees in it."""
     made = []
