@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import settings
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from advsieve.models.resnet20 import ResNet20
 from advsieve.models.target import Target
@@ -46,3 +46,15 @@ def cifar_target(reference_data):
     network = ResNet20()
     network.load_state_dict(load_file(reference_data / "weights" / "cifar10-resnet20.safetensors"))
     return Target(network, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)).eval()
+
+
+@pytest.fixture(scope="session")
+def second_checkpoint(tmp_path_factory):
+    """Random weights for timm's tiny `test_resnet`, so that no test needs the hub."""
+    import timm
+
+    path = tmp_path_factory.mktemp("second") / "test_resnet.safetensors"
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        save_file(timm.create_model("test_resnet", zero_init_last=False).state_dict(), path)
+    return path

@@ -16,6 +16,7 @@ from advsieve.pixels import as_float
 from advsieve.reporting import terminal
 
 QUICK = {
+    "disagreement": ["network=test_resnet", "checkpoint={second}"],
     "esrm": ["learners=3"],
     "espam": ["learners=3"],
     "fadetector": ["training.epochs=2"],
@@ -31,6 +32,10 @@ QUICK = {
 PURIFIER = ["detector=ebd_purifier", "detector.network._target_=lab.Purifier"]
 
 
+def quick_choice(name, second):
+    return [f"detector={name}", *(f"detector.{each.format(second=second)}" for each in QUICK.get(name, []))]
+
+
 def purifier(path, gain):
     save_file({"gain": torch.tensor(gain)}, path)
     return [*PURIFIER, f"detector.checkpoint={path}"]
@@ -42,7 +47,7 @@ def shared_bench(new_bench, reference):
 
 
 @pytest.mark.parametrize("name", locations.choices("detector"))
-def test_contract(shared_bench, digits, tmp_path, monkeypatch, name):
+def test_contract(shared_bench, digits, tmp_path, monkeypatch, second_checkpoint, name):
     fitted_on, fit = set(), next(each for each in all_detectors() if each.__name__ == class_of(name)).fit
 
     def watched_fit(detector, data):
@@ -53,7 +58,7 @@ def test_contract(shared_bench, digits, tmp_path, monkeypatch, name):
         fit(detector, data)
 
     monkeypatch.setattr(f"advsieve.detectors.{class_of(name)}.fit", watched_fit)
-    choice = [f"detector={name}", *(f"detector.{setting}" for setting in QUICK.get(name, []))]
+    choice = quick_choice(name, second_checkpoint)
     choice = purifier(tmp_path / "purifier.safetensors", 0.9) if name == "ebd_purifier" else choice
     small = ["samples.evaluation=21", "samples.calibration=40"]
     result = shared_bench.run(*choice, *small, f"export={tmp_path / 'bundle'}")

@@ -1,6 +1,7 @@
 """Detectors: one number an image, higher for more suspicious ones."""
 
 from advsieve.detectors.base import Detector, Examples, FitData, Needs, TrainingData
+from advsieve.detectors.disagreement import Disagreement
 from advsieve.detectors.ebd import EBD
 from advsieve.detectors.ebd_transforms import DeflectionEBD, MedianEBD, NonLocalEBD, PurifierEBD
 from advsieve.detectors.esrm import ESRM
@@ -20,6 +21,7 @@ __all__ = [
     "SID",
     "DeflectionEBD",
     "Detector",
+    "Disagreement",
     "Examples",
     "FADetector",
     "FeatureSqueezing",

@@ -1,0 +1,2 @@
+_target_: advsieve.detectors.Disagreement
+defaults: [/signature/Disagreement@_here_, _self_]
