@@ -210,7 +210,7 @@ SOURCES = ["test/ant/1.jpg", "test/ant/2.jpg", "test/bee/1.jpg", "test/bee/3.jpg
 
 def twins(path):
     external = ExternalImages(path=path)
-    return external.twins(external.files(), SOURCES)
+    return external.paired_rows(external.files(), SOURCES)
 
 
 def test_files_find_their_sources_by_name(tmp_path, fill):

@@ -39,7 +39,7 @@ def plan_job(composed: DictConfig, choices: dict[str, str], number_in_sweep: int
         raise InputError(f"{error.full_key}: {first_line(error)} Give it a value.") from error
     if number_in_sweep is not None and config.get("export"):
         config["export"] = Path(str(config["export"]), str(number_in_sweep))
-    names = {}
+    names = {"dataset": choices.get("dataset", "")}
     for section in ("model", "attack", "detector", *ROLES):
         if isinstance(node := config.get(section), dict) and node:
             names[section], config[section] = as_chosen(

@@ -81,7 +81,7 @@ def match_names(names: Sequence[str], sources: Sequence[str], origin: Path) -> l
     folders = {part for source in sources for part in Path(source).parent.parts}
     found = []
     for name in names:
-        # `cat/1` is no twin of `dog/1`, though `adversarial/1` may be.
+        # `cat/1` was not made from `dog/1`, though `adversarial/1` may be.
         bare_counts = Path(name).parent.name not in folders
         usable = (ending for ending in endings(name) if len(ending) > 1 or bare_counts)
         fitting = next((ending_so[ending] for ending in usable if ending in ending_so), [])
@@ -176,8 +176,8 @@ class ExternalImages:
         )
         return list(map(int, indices))
 
-    def twins(self, files: Sequence[Path], unseen: Sequence[str]) -> dict[int, int]:
-        """Return the row of each unseen image's adversarial twin, for those that have one."""
+    def paired_rows(self, files: Sequence[Path], unseen: Sequence[str]) -> dict[int, int]:
+        """Return the row of each unseen image's adversarial image, for those that have one."""
         rows: dict[int, int] = {}
         for row, source in enumerate(self.sources(files, unseen)):
             if source is not None:

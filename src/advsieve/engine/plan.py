@@ -202,7 +202,8 @@ def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
         return replace(other, name=f"another {other.name}") if other.name == model.name else other
 
     images = model.preprocessing
-    data = DataInfo(dataset.name, images.channels, images.size, dataset.classes, usual_eps(suggested))
+    kind = choices.get("dataset") or dataset.name  # `dataset.name=` changes only what it is called.
+    data = DataInfo(kind, images.channels, images.size, dataset.classes, usual_eps(suggested))
     settings = decided_by_data(settings, data)
     attack = choose_attack("attack", name("attack", settings.attack), settings.attack, settings, data)
     detector = choose_detector(name("detector", settings.detector), settings.detector, data, settings.seed)

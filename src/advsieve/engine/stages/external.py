@@ -18,18 +18,18 @@ from advsieve.engine.stages.targets import StoredTarget
 from advsieve.errors import require
 from advsieve.pixels import Pixels, as_float, as_uint8
 
-NO_TWIN = -1
+UNPAIRED = -1
 FEWEST_COMPARED = 8
 
 
 @dataclass(frozen=True)
 class ImportedImages(ShardedStage):
-    """A source image counts as attacked if it has a twin and the target gets it right."""
+    """A source image counts as attacked if it has an adversarial image and the target gets it right."""
 
     external: ExternalImages = field(metadata=UNKEYED)
     files: UserFiles
-    twins: Sequence[int]
-    """For each source image, the row of its twin in `files`."""
+    paired: Sequence[int]
+    """For each source image, the row of its adversarial image in `files`."""
     preprocessing: Preprocessing
     pixels: Pixels
     target: StoredTarget
@@ -45,12 +45,12 @@ class ImportedImages(ShardedStage):
     def producer(self, device: torch.device) -> Producer:
         given, target = self.external.open(self.files.paths, self.preprocessing), self.target.load(device)
         all_images, all_labels = self.clean.column("images"), self.clean.column("label")
-        twins = torch.tensor(self.twins)
+        paired = torch.tensor(self.paired)
 
         def read(rows: Tensor) -> dict[str, Tensor]:
             clean, labels = all_images[rows], all_labels[rows]
-            attacked = (target.logits(clean).argmax(1) == labels) & (twins[rows] != NO_TWIN)
-            images, made = as_float(clean), given.read(twins[rows][attacked], clean[attacked])
+            attacked = (target.logits(clean).argmax(1) == labels) & (paired[rows] != UNPAIRED)
+            images, made = as_float(clean), given.read(paired[rows][attacked], clean[attacked])
             images[attacked] = as_float(as_uint8(made) if self.pixels == "uint8" else made)
             self.check_pairs(as_float(clean[attacked]), images[attacked])
             logits = target.logits(images)
@@ -77,25 +77,25 @@ class ImportedImages(ShardedStage):
 
 @dataclass(frozen=True)
 class Pairing:
-    """`rows` gives the twin of each unseen image that has one."""
+    """`rows` gives the adversarial row of each unseen image that has one."""
 
     external: ExternalImages
     files: UserFiles
     rows: dict[int, int]
 
     def stage(self, name: str, part: PartImages, clean: ShardTable, target: StoredTarget) -> ImportedImages:
-        twins = [self.rows.get(position, NO_TWIN) for position in part.positions]
+        paired = [self.rows.get(position, UNPAIRED) for position in part.positions]
         require(
-            set(twins) != {NO_TWIN},
+            set(paired) != {UNPAIRED},
             f"None of the {len(self.rows)} images in {self.external.place} was made from one of the "
-            f"{len(twins)} {name} images. Attack more of the unseen images, or raise the part's size.",
+            f"{len(paired)} {name} images. Attack more of the unseen images, or raise the part's size.",
         )
         preprocessing, pixels = part.source.preprocessing, self.external.pixels
-        return ImportedImages(self.external, self.files, twins, preprocessing, pixels, target, clean)
+        return ImportedImages(self.external, self.files, paired, preprocessing, pixels, target, clean)
 
 
 def pair(cache: Cache, external: ExternalImages, unseen: Source, count: int) -> Pairing:
-    # Images in an archive go by their position: the twin of the first is `0.png`.
+    # Images in an archive go by their position: the attack on the first is `0.png`.
     names = unseen.image_names() or list(map(str, range(count)))
     files = external.files()
-    return Pairing(external, fingerprint(cache, files), external.twins(files, names))
+    return Pairing(external, fingerprint(cache, files), external.paired_rows(files, names))
