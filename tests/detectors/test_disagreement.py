@@ -42,6 +42,10 @@ def fitted(target, images, **settings):
     return detector
 
 
+def random_weights(name):
+    return timm.create_model(name).state_dict()
+
+
 def stored_network(checkpoint):
     network = timm.create_model("test_resnet")
     network.load_state_dict(load_file(checkpoint))
@@ -105,16 +109,13 @@ def test_its_own_last_layer_is_kept_only_if_the_classes_are_in_the_same_order(se
     for weight in target.network.fc.parameters():
         weight.data = weight.data.roll(shift, 0)
     detector = fitted(target, tinted(8, side=160), network="test_resnet", checkpoint=second_checkpoint)
-    assert torch.equal(detector.second_network.weight, load_file(second_checkpoint)["fc.weight"]) == (
-        not shift
-    )
+    is_kept = torch.equal(detector.second_network.weight, load_file(second_checkpoint)["fc.weight"])
+    assert is_kept == (shift == 0)
 
 
 @pytest.mark.parametrize(("target", "chosen"), [("test_resnet", DEFAULTS[0]), DEFAULTS])
 def test_the_default_differs_from_the_target_even_if_that_was_fine_tuned(target, chosen, monkeypatch):
-    monkeypatch.setattr(
-        second_network, "pretrained_weights", lambda name: timm.create_model(name).state_dict()
-    )
+    monkeypatch.setattr(second_network, "pretrained_weights", random_weights)
     detector = fitted(timm.create_model(target, in_chans=1, num_classes=3), tinted(4, 1, side=32))
     assert detector.second_network.name == chosen
 
@@ -133,8 +134,6 @@ def test_without_the_hub_it_names_what_works_offline():
 
 @pytest.mark.parametrize("name", ["test_vit", "test_convnext", "test_efficientnet"])
 def test_other_architectures_take_any_size(name, monkeypatch):
-    monkeypatch.setattr(
-        second_network, "pretrained_weights", lambda name: timm.create_model(name).state_dict()
-    )
+    monkeypatch.setattr(second_network, "pretrained_weights", random_weights)
     images = tinted(4, side=45)[..., :40]
     assert fitted(by_brightness(), images, network=name).score(images).shape == (4,)

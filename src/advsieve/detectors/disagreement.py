@@ -23,10 +23,7 @@ class Disagreement(Detector):
     @checked
     def __init__(self, *, network: str = "auto", checkpoint: Path | None = None) -> None:
         super().__init__()
-        offline = (
-            "give its weights as detector.checkpoint, or use detector=sieve detector.second_network=null"
-        )
-        self.second_network = SecondNetwork(network, checkpoint, offline)
+        self.second_network = SecondNetwork(network, checkpoint, "detector.checkpoint")
         self.files = self.second_network.files
         self.needs = Needs(target=True, clean_images=True, fewest_images=10, files=bool(self.files))
 

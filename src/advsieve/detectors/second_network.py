@@ -84,18 +84,18 @@ class SecondNetwork(nn.Module):
     Args:
         name: A timm name, or `auto` for the first of `DEFAULTS` that differs from the target.
         checkpoint: A local file with the weights of `name`, in place of those on the Hugging Face hub.
-        offline: What the user can do if the hub cannot be reached.
+        setting: What users call `checkpoint`, for the error when the hub cannot be reached.
     """
 
     stored_name: Tensor
     weight: Tensor
     bias: Tensor
 
-    def __init__(self, name: str, checkpoint: Path | None, offline: str) -> None:
+    def __init__(self, name: str, checkpoint: Path | None, setting: str) -> None:
         super().__init__()
         if name != "auto":
             check_architecture(name)
-        self.asked, self.offline = name, offline
+        self.asked, self.setting = name, setting
         self.files = [checkpoint.expanduser()] if checkpoint else []
         self.backbone: Target | None = None
         self.register_buffer("stored_name", torch.empty(0, dtype=torch.uint8))
@@ -125,7 +125,7 @@ class SecondNetwork(nn.Module):
         return functional.linear(self.features(images), self.weight, self.bias)
 
     def fit(self, detector: Detector, images: Rows) -> None:
-        """Take the weights, and if the classes differ, fit a last layer to the target's logits on `images`."""
+        """Take the weights. If the classes differ, fit a last layer to the target's logits on `images`."""
 
         def answers(count: int) -> tuple[Tensor, Tensor]:
             rows = Selection(images, torch.arange(min(count, len(images))))
@@ -150,7 +150,8 @@ class SecondNetwork(nn.Module):
         except NotRunError as error:
             raise NotRunError(
                 f"Could not download the second network, {name}, from the Hugging Face hub. "
-                f"Check the connection. Without one, {self.offline}."
+                f"Check the connection. Offline, give a copy of its model.safetensors as {self.setting}, "
+                "or use detector=sieve detector.second_network=null."
             ) from error
         self.backbone = backbone(name)
         network: Any = self.backbone.network
@@ -159,9 +160,7 @@ class SecondNetwork(nn.Module):
         last = [key for key in weights if f".{key}".rpartition(".")[0].endswith(layers)]
         head = tuple(weights.pop(key).float() for key in sorted(last, reverse=True))  # weight, then bias
         load_weights(network, weights, f"The checkpoint {self.files[0]}" if self.files else name)
-        require(
-            not shares_weights(network, target), f"The second network, {name}, is the target. Name another."
-        )
+        require(not shares_weights(network, target), f"{name} is the target. Name another second network.")
         self.backbone.to(device)
         self.stored_name = torch.tensor(list(name.encode()), dtype=torch.uint8, device=device)
         return head
