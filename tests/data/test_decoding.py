@@ -163,3 +163,13 @@ def test_a_thin_strip_gives_its_centre_and_is_never_enlarged_whole(monkeypatch, 
     )
     assert np.abs(np.asarray(Preprocessing(1, 16, 20).fit(image)) - expected).max() <= 1
     assert sizes == [(16, 16)]
+
+
+def test_a_second_image_of_the_same_size_is_noticed_in_a_ppm_and_an_icon(tmp_path):
+    image = Image.fromarray(np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8))
+    for suffix in ("ppm", "ico"):
+        image.save(tmp_path / f"one.{suffix}", sizes=[(32, 32)])
+        one = (tmp_path / f"one.{suffix}").read_bytes()
+        entry = one[6:18] + (6 + 2 * 16).to_bytes(4, "little")
+        two = one * 2 if suffix == "ppm" else one[:4] + b"\2\0" + entry * 2 + one[22:]
+        assert [decode(each, 3).has_more_frames for each in (one, two)] == [False, True]

@@ -205,6 +205,20 @@ def test_a_detector_is_not_fitted_on_the_universal_change_that_it_meets(model, d
     assert len({path.name for path in tmp_path.glob("cache/attacks/*/*state.safetensors")}) == 2
 
 
+def test_a_users_detector_keeps_its_weights_and_is_told_apart_by_them(model, data):
+    class Weighted(Confidence):
+        def __init__(self, channels=3, seed=0):
+            super().__init__(nn.Parameter(torch.zeros(())))
+
+    detectors = Weighted(), Weighted()
+    for detector, sign in zip(detectors, (-1.0, 1.0), strict=True):
+        detector.load_state_dict({"sign": torch.tensor(sign)})
+    results = advsieve.evaluate(model, data, "deepfool", detectors, seed=1, **FEW)
+    assert results[0].auroc == pytest.approx(1 - results[1].auroc)
+    assert results[0].auroc > 0.9
+    assert len(results.leaderboard()) == 2
+
+
 def changed(detector):
     detector.bit_depth = 3
     return detector
@@ -224,6 +238,7 @@ MISTAKES = {
     "an instance of": lambda model, images, labels: {"detectors": EBD},
     "was changed after": lambda model, images, labels: {"detectors": changed(EBD())},
     "for the whole job": lambda model, images, labels: {"attacks": PGD(pixels="float")},
+    "takes attacks=": lambda model, images, labels: {"attack": "fgsm"},
     "fprs": lambda model, images, labels: {"fprs": 0.1},
 }
 

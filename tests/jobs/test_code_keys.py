@@ -19,12 +19,27 @@ from advsieve.rank import Rank
 MODULE = """
 import numpy, torch, functools
 SCALE, TABLE, LAYER = 2, {"a": numpy.ones(3)}, torch.nn.Hardtanh(0, 1)
+import importlib, pydantic, types
+from torchvision import transforms
+class Registry(dict):
+    def build(self): return 21
+class Config(pydantic.BaseModel):
+    width: int = 22
+@functools.singledispatch
+def dispatched(value): ...
+@dispatched.register(int)
+def _(value): return 23
+def scale(images): return images * 24
+def shift(images): return importlib.import_module("by_name").SHIFT
+KIT = types.SimpleNamespace(parts=(Registry(), Config, dispatched, shift), mean=torch.ones(1))
+STEPS = transforms.Compose([transforms.Lambda(scale)])
 def unused(): return 1
 @functools.cache
 def helper(power=2): return TABLE["a"] * power
 class Base:
     @property
-    def offset(self): return 0.5
+    def offset(self):
+        return 0.5, KIT, STEPS, None
 class Net(Base):
     '''Says what it is.'''
     @torch.no_grad()
@@ -42,6 +57,7 @@ def digest(tmp_path, monkeypatch):
     def of(old="", new=""):
         (tmp_path / "far_away.py").write_text("import further\ndef inner(): return 7".replace(old, new))
         (tmp_path / "further.py").write_text("LIMIT = 11".replace(old, new))
+        (tmp_path / "by_name.py").write_text("SHIFT = 25".replace(old, new))
         exec(MODULE.replace(old, new), scope := {"__name__": "notebook"})
         return digest_of(scope["Net"])
 
@@ -60,6 +76,7 @@ def digest(tmp_path, monkeypatch):
         ("* SCALE", "- SCALE"),
         ("return 7", "return 8"),
         ("11", "12"),
+        *((str(number), "0") for number in range(21, 26)),
     ],
 )
 def test_an_edit_that_the_class_can_reach_changes_its_digest(digest, old, new):
@@ -71,6 +88,7 @@ def test_an_edit_that_the_class_can_reach_changes_its_digest(digest, old, new):
     [
         ("return 1", "return 0"),
         ("Says", "Tells"),
+        ("offset(self):", "offset(self):\n        'Documented at last.'"),
         ("\nclass ", "\n\n# A note.\nclass "),
         ("11", "11  # A note."),
     ],

@@ -112,7 +112,7 @@ def test_weights_that_come_with_a_model_are_trained_only_if_asked(bench, referen
     assert result["conditions"]["model"] == "net (1).pt"
     retrained = bench.run(*job, "model.retrain=true", "model.training.epochs=1")
     assert retrained["settings"]["model.weights"].startswith("fine-tuned")
-    network[0].weight.data.zero_()
+    network[-1].bias.data[3] += 1000
     torch.jit.script(network).save(path)
     assert "no better than guessing" in bench.run(*job)["doubts"][0]
 

@@ -26,7 +26,14 @@ from advsieve.models.variants import frozen_copy
 from advsieve.spec import GivenObject, resolve
 
 OF_THE_COMMAND = ("defaults", "hydra")
-NOT_FROM_PYTHON = ("export", "scale", "data_root")
+NOT_FROM_PYTHON = {
+    "attack": "evaluate takes attacks=",
+    "detector": "evaluate takes detectors=",
+    "bit_depth": "pass EBD(bit_depth=...)",
+    "export": "use advsieve.fit, and save its result",
+    "scale": "give samples=",
+    "data_root": "pass the data",
+}
 
 
 def merged(usual: Node, given: Node) -> Node:
@@ -113,10 +120,10 @@ class Planner:
 
     @classmethod
     def of(cls, session: Session, data: Any, settings: Node, *, needs_labels: bool = True) -> Self:
-        for key in NOT_FROM_PYTHON:
+        for key, remedy in NOT_FROM_PYTHON.items():
             require(
                 key not in settings,
-                f"{key} is a setting of the command line. In Python, use advsieve.fit and save.",
+                f"{key} is a setting of the command line. In Python, {remedy}.",
             )
         usual = yaml.safe_load((CONF / "config.yaml").read_bytes())
         config, splits = {key: usual[key] for key in usual.keys() - OF_THE_COMMAND}, {}

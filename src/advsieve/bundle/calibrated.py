@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -14,6 +15,7 @@ from advsieve.bundle.description import Description
 from advsieve.bundle.destination import DETECTOR_WEIGHTS, PROBE, TARGET_WEIGHTS
 from advsieve.bundle.probe import Probe
 from advsieve.bundle.storage import read_description, staging, write_manifest, write_tensors
+from advsieve.data.memory import as_image
 from advsieve.detectors import Detector
 from advsieve.errors import InputError, first_line, require
 from advsieve.models.design import TargetDesign
@@ -50,6 +52,8 @@ class CalibratedDetector:
 
     def score(self, images: Tensor) -> Tensor:
         """Return one number for each of `images`, N x C x H x W. Higher is more suspicious."""
+        if isinstance(images, np.ndarray):
+            images = torch.stack(list(map(as_image, images)))
         check_layout(images)
         shape = self.description.preprocessing.shape
         require(
@@ -76,13 +80,18 @@ class CalibratedDetector:
                 weights = self.stored_target or target.module.get_submodule("network").state_dict()
                 write_tensors(staged / TARGET_WEIGHTS, weights)
             write_manifest(staged, description)
-            rebuilt = build(
-                description.detector, stored(staged, DETECTOR_WEIGHTS), lambda: target, detector.device
-            )
+            spec, weights_file = description.detector, stored(staged, DETECTOR_WEIGHTS)
+            opening = f"Cannot export {spec.target}: built again from its settings and its state_dict, it"
+            try:
+                rebuilt = build(spec, weights_file, lambda: target, detector.device)
+                is_same = probe.has_same_scores(rebuilt, description.plain)
+            except (TypeError, AttributeError) as error:
+                raise InputError(
+                    f"{opening} fails: {first_line(error)} Only plain values can be stored as its arguments, "
+                    f"and they are {spec.settings}."
+                ) from error
             require(
-                probe.has_same_scores(rebuilt, description.plain),
-                f"Cannot export {description.detector.target}: built again from its settings and its "
-                "state_dict, it gives other scores. Keep all that it learns in parameters or buffers.",
+                is_same, f"{opening} gives other scores. Keep all that it learns in parameters or buffers."
             )
 
 

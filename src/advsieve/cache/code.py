@@ -8,7 +8,6 @@ import dis
 import hashlib
 import importlib.metadata
 import importlib.util
-import pickle
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -78,6 +77,30 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
             yield from nested_code(constant)
 
 
+def instructions(code: CodeType) -> list[tuple[int, object]]:
+    """Return each step with its constant in place of that constant's number, which a docstring shifts."""
+    steps, high = list[tuple[int, object]](), 0
+    for operation, low in zip(code.co_code[::2], code.co_code[1::2], strict=True):
+        value: object = code.co_consts[high | low] if operation in dis.hasconst else high | low
+        high = (high | low) << 8 if operation == dis.EXTENDED_ARG else 0
+        if operation and not isinstance(value, CodeType):
+            steps.append((operation, sorted(value, key=ascii) if isinstance(value, frozenset) else value))
+    return steps
+
+
+def parts_of(value: Any) -> object:
+    """Return what a library's object is made of, as pickling would take it apart."""
+    try:
+        parts = value.__reduce_ex__(2)
+    except Exception:  # Such as a lock or an open file. Objects refuse in many ways.
+        return re.sub("0x[0-9a-f]+", "", repr(value))
+    return (
+        parts
+        if isinstance(parts, str)
+        else [list(each) if isinstance(each, Iterator) else each for each in parts]
+    )
+
+
 def global_names(whole: CodeType) -> list[str]:
     steps = (step for code in nested_code(whole) for step in dis.get_instructions(code))
     return sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
@@ -85,6 +108,10 @@ def global_names(whole: CodeType) -> list[str]:
 
 def imported_by(code: CodeType, package: str | None) -> Iterator[str]:
     """Yield what the import statements in `code` name. A name after `from x import` may be no module."""
+    if {"import_module", "__import__"} & set(code.co_names):
+        yield from (
+            each for each in code.co_consts if isinstance(each, str) and re.fullmatch(r"\w[\w.]*", each)
+        )
     if dis.opmap["IMPORT_NAME"] not in code.co_code[::2]:
         return
     steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
@@ -120,7 +147,7 @@ class Walk:
     def add(self, value: Any, by_user: bool) -> None:
         if isinstance(value, PLAIN):
             self.note(value)
-        elif isinstance(value, tuple):
+        elif type(value) is tuple:
             self.add_all(value, by_user)
         elif id(value) in self.visited:
             self.note("again", self.visited[id(value)][0])
@@ -141,6 +168,8 @@ class Walk:
         return is_library(package)
 
     def add_new(self, value: Any, by_user: bool) -> None:
+        if isinstance(value, tuple | list | set | dict):  # A subclass has methods and attributes too.
+            self.add_all((type(value), getattr(value, "__dict__", None) or None), by_user)
         match value:
             case FunctionType():
                 self.add_function(value, by_user)
@@ -155,7 +184,7 @@ class Walk:
             case np.ndarray() if not value.dtype.hasobject:
                 self.note(value.dtype, value.shape)
                 self.hash.update(value.tobytes())
-            case list():
+            case list() | tuple():
                 self.add_all(value, by_user)
             case set() | frozenset():
                 self.add_all(sorted(value, key=ascii), by_user)
@@ -179,17 +208,15 @@ class Walk:
             self.add(value.__func__, by_user)
         elif "__wrapped__" in attributes:  # A decorator's object, as of `cache` or Numba.
             self.add(attributes["__wrapped__"], by_user)
-        elif isinstance(value, torch.jit.ScriptModule):
-            self.add_all((str(getattr(value, "inlined_graph", "")), value.state_dict()), by_user)
+        elif isinstance(value, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+            self.note(str(getattr(value, "inlined_graph", "")))
+            self.add(value.state_dict() if isinstance(value, nn.Module) else None, by_user)
         elif isinstance(value, nn.Module) or (
             attributes and not is_library(kind.__module__.partition(".")[0])
         ):
             self.add(attributes, by_user)
         elif by_user:
-            try:
-                self.hash.update(pickle.dumps(value))
-            except Exception:  # Such as a lock or an open file. Objects refuse in many ways.
-                self.note(re.sub("0x[0-9a-f]+", "", repr(value)))
+            self.add(parts_of(value), by_user)
         else:
             self.note(getattr(value, "__name__", None))
 
@@ -202,16 +229,20 @@ class Walk:
                 if isinstance(member, FunctionType | staticmethod | classmethod)
                 or not name.startswith(("__", "_abc_"))
             }
-            self.add_all((kind.__bases__, members), not is_own(kind))
+            fields = vars(kind).get("__pydantic_fields__", {}).values()
+            defaults = [(each.default, each.default_factory) for each in fields]
+            self.add_all((kind.__bases__, members, defaults), not is_own(kind))
 
     def add_function(self, function: FunctionType, by_user: bool) -> None:
         scope = function.__globals__
         if self.add_library(scope.get("__name__"), by_user):
             self.note(function.__qualname__)
-            self.add(getattr(function, "__wrapped__", None), by_user)
+            self.add_all(
+                (vars(function).get("__wrapped__"), dict(vars(function).get("registry", {}))), by_user
+            )
             return
         by_user = not is_own(function)
-        names = self.add_code(function.__code__, function.__doc__, scope.get("__package__"), by_user)
+        names = self.add_code(function.__code__, scope.get("__package__"), by_user)
         self.add_all((function.__defaults__, function.__kwdefaults__), by_user)
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # It is not filled yet.
@@ -219,21 +250,10 @@ class Walk:
         # In a notebook an attribute often shares its name with a global that has nothing to do with it.
         self.add_members(scope, global_names(function.__code__) if by_user else names, names, by_user)
 
-    def add_code(
-        self, whole: CodeType, docstring: str | None, package: str | None, by_user: bool
-    ) -> list[str]:
+    def add_code(self, whole: CodeType, package: str | None, by_user: bool) -> list[str]:
         """Return the names that the code uses."""
         for code in nested_code(whole):
-            constants = [
-                sorted(each, key=ascii)
-                if isinstance(each, frozenset)
-                else None
-                if each is docstring
-                else each
-                for each in code.co_consts
-                if not isinstance(each, CodeType)
-            ]
-            self.note(code.co_code, code.co_names, code.co_varnames, constants)
+            self.note(instructions(code), code.co_names, code.co_varnames)
             for module in imported_by(code, package):
                 self.add_source(module, by_user)
         return sorted({name for code in nested_code(whole) for name in code.co_names})
@@ -244,7 +264,7 @@ class Walk:
             self.sources.add(module)
             if (path := source_of(module)) and path.suffix == ".py":
                 package = module if path.stem == "__init__" else module.rpartition(".")[0]
-                self.add_code(compile(path.read_bytes(), path, "exec", optimize=2), None, package, by_user)
+                self.add_code(compile(path.read_bytes(), path, "exec", optimize=2), package, by_user)
 
     def add_members(
         self, scope: Mapping[str, Any], members: list[str], names: list[str], by_user: bool

@@ -85,7 +85,9 @@ def hydra_arguments(arguments: Sequence[str]) -> list[str]:
         is_sweep or is_study or not any(map(LOCAL_FILE.fullmatch, keys)),
         "paths and checkpoints are for sweeps. Give one job dataset.path=DIR or model.checkpoint=FILE.",
     )
-    return ["-m"] * is_sweep + [left_to_jobs(each) if is_sweep and is_study else each for each in others]
+    if not is_sweep:
+        return others
+    return ["-m", *(map(left_to_jobs, others) if is_study else others)]
 
 
 def is_read_as_typed(argument: str) -> bool:

@@ -30,6 +30,8 @@ def name_of_code(node: Node) -> str:
     files = [value for value in node.values() if isinstance(value, str) and value != node.get("checkpoint")]
     if "load" in last and (file := next(filter(os.path.isfile, files), None)):
         return Path(file).name
+    if isinstance(named := node.get("model_name") or node.get("model"), str):  # As in timm and torch.hub.
+        return named
     return f"{owner}.{last}" if owner[:1].isupper() else last
 
 

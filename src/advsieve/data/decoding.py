@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import stat
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ from typing import IO, TypeVar
 
 import torch
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
+from PIL.IcoImagePlugin import IcoImageFile
 from pillow_heif import register_heif_opener
 
 from advsieve.data.depth import is_deep, to_8_bits
@@ -137,10 +139,14 @@ def holds_only(image: Image.Image, wanted: str) -> bool:
     )
 
 
-def has_more_frames(image: Image.Image) -> bool:
+def has_more_frames(image: Image.Image, file: IO[bytes]) -> bool:
     """Say whether the file holds another image that a decoder may show in place of the first."""
+    if image.format == "PPM":  # Such images can simply follow each other, and Pillow stops after one.
+        file.seek(image.tile[0].offset + image.width * image.height * len(image.getbands()))
+        return re.search(rb"P[1-7]\s+\d+\s+\d+\s", file.read()) is not None
     if image.format != "MPO":
-        return getattr(image, "is_animated", False) or len(image.info.get("sizes", ())) > 1
+        icons = image.ico.entry if isinstance(image, IcoImageFile) else image.info.get("sizes", ())
+        return getattr(image, "is_animated", False) or len(icons) > 1
     # Phones add a smaller preview or gain map to a JPEG, which is never shown as the photo.
     first, *others = (frame.width * frame.height for frame in ImageSequence.Iterator(image))
     image.seek(0)
@@ -165,7 +171,7 @@ def decode(source: Encoded, channels: int, bits: int = 16) -> Picture:
     Alpha is dropped, not blended, as by the `convert("RGB")` that feeds most classifiers.
     """
     with opened(source) as (image, file):
-        more_frames = has_more_frames(image)
+        more_frames = has_more_frames(image, file)
         mode, deep = "L" if channels == 1 else "RGB", is_deep(image)
         encoding, quality = encoding_of(image, file)
         pixels, turn = upright(image, file, mode, bits)

@@ -18,7 +18,6 @@ from advsieve.evaluation.rates import mean_of
 from advsieve.rank import Rank
 from advsieve.results import Result
 from advsieve.results.record import GALLERY, RECORD, ROC_RATES
-from advsieve.spec import resolve
 
 
 def report_files(plan: Plan, outputs: JobOutputs, result: Result, cache: Cache) -> dict[str, bytes]:
@@ -30,7 +29,7 @@ def report_files(plan: Plan, outputs: JobOutputs, result: Result, cache: Cache) 
     record, success, files = dict(result.record().content), part.outcomes.success, {}
 
     def has_hook(name: str) -> bool:
-        return getattr(resolve(plan.detector.spec.target), name, None) is not getattr(Detector, name)
+        return getattr(plan.detector.spec.factories()[0], name, None) is not getattr(Detector, name)
 
     for name, most in (("confidence", 1.0), ("l2", math.inf)):  # The papers' claims of these take intervals.
         mean = mean_of(getattr(part.outcomes, name)[success])

@@ -1,7 +1,6 @@
 """From a config, or from an attack or detector that a Python caller built, to the spec that a plan holds."""
 
 import copy
-import inspect
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from advsieve.arguments import is_own, parameters_of
+from advsieve.attacks import Attack
 from advsieve.cache.code import digest_of
 from advsieve.defaults import Configurable, DataInfo, with_data_defaults
 from advsieve.engine.settings import OBJECT, Node
@@ -49,34 +49,37 @@ def check_unchanged(section: str, instance: Configurable, arguments: Mapping[str
         )
 
 
+def copy_with(instance: Configurable, settings: Node) -> Configurable:
+    copied = copy.deepcopy(instance)
+    vars(copied).update(settings)
+    return copied
+
+
 def spec_of_object(section: str, node: Node, data: DataInfo, offered: Node) -> ObjectSpec:
-    """The object is copied, or built again with what its caller left to the data."""
+    """Ours are built again with what the caller left to the data. A user's is copied: it may have state."""
     instance, changes = node[OBJECT], {key: node[key] for key in node.keys() - {OBJECT, "_target_"}}
     kind: Any = type(instance)
     given = arguments_of(instance)
-    parameters = parameters_of(kind)
     require(
-        given.get("pixels", offered.get("pixels")) == offered.get("pixels") or "pixels" not in offered,
+        "pixels" not in offered or given.get("pixels", offered["pixels"]) == offered["pixels"],
         f"The {section} has pixels={given.get('pixels')}. Set pixels for the whole job instead.",
     )
-    added = {name: value for name, value in offered.items() if name in parameters}
-    arguments = added | with_data_defaults(kind, given, data) | changes
-    usual = {
-        name: each.default for name, each in parameters.items() if each.default is not inspect.Parameter.empty
-    }
-    if (
-        is_own(kind)
-        or changes
-        or any(arguments[name] != usual.get(name) for name in arguments.keys() - given.keys())
-    ):
-        check_unchanged(section, instance, given)
-        make, digest = partial(kind, **arguments), digest_of((kind, sorted(arguments.items())))
-    else:
-        make, digest = partial(copy.deepcopy, instance), digest_of(instance)
-    settings = as_json(arguments)
-    if is_own(kind):
-        settings = ObjectSpec.checked(section, {"_target_": full_name(kind), **settings}).settings
-    return GivenObject(full_name(kind), settings, kind, make, digest)
+    if not is_own(kind):
+        handed = (
+            {key: offered[key] for key in offered.keys() - given.keys()}
+            if isinstance(instance, Attack)
+            else {}
+        )
+        make = partial(copy_with, instance, handed | changes)
+        return GivenObject(
+            full_name(kind), as_json(given | handed | changes), kind, make, digest_of(instance)
+        )
+    check_unchanged(section, instance, given)
+    arguments = {name: value for name, value in offered.items() if name in parameters_of(kind)}
+    arguments |= with_data_defaults(kind, given, data) | changes
+    settings = ObjectSpec.checked(section, {"_target_": full_name(kind), **as_json(arguments)}).settings
+    digest = digest_of((kind, sorted(arguments.items())))
+    return GivenObject(full_name(kind), settings, kind, partial(kind, **arguments), digest)
 
 
 def specify(section: str, node: Node, data: DataInfo, **offered: Any) -> ObjectSpec:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
+from advsieve.arguments import is_own
 from advsieve.cache.entries import checksum
 from advsieve.cache.store import Cache
 from advsieve.defaults import HANDED_DOWN
@@ -18,7 +19,7 @@ from advsieve.evaluation.paired import JobScores
 from advsieve.evaluation.rates import is_above_chance
 from advsieve.results.result import HEADLINE, Result
 from advsieve.results.settings import setting_texts
-from advsieve.spec import ObjectSpec
+from advsieve.spec import GivenObject, ObjectSpec
 
 SHORT = 8
 
@@ -52,6 +53,8 @@ def conditions(plan: Plan) -> dict[str, Any]:
 
 def own_settings(spec: ObjectSpec, leave: tuple[str, ...] = HANDED_DOWN) -> dict[str, Any]:
     settings = {name: value for name, value in spec.settings.items() if name not in leave}
+    if isinstance(spec, GivenObject) and not is_own(spec.kind):  # Two may differ in their state alone.
+        settings["digest"] = spec.digest[:SHORT]
     return {"class": spec.target} | settings
 
 

@@ -42,7 +42,10 @@ def split_images(plan: Plan, cache: Cache) -> Splits:
     )
     threshold_rank(len(positions["calibration"]), settings.fpr)
     needed: list[str] = [settings.report_on]
-    needed += ["fit", "validation"] * plan.detector.needs.fitting + ["fit"] * plan.attack.needs_fit
+    if plan.detector.needs.fitting:
+        needed += ["fit", "validation"]
+    if plan.attack.needs_fit:
+        needed.append("fit")
     for part in needed:
         share = "fit" if part == "validation" else part
         require(positions[part], f"The {part} part has no images. Raise samples.{share} or shares.{share}.")

@@ -27,6 +27,7 @@ SIGNIFICANCE = 1e-3
 LEAST_GAIN = 0.05
 MENDED_SHARE = 1 / 3
 SCREENED_MISTAKES = 24
+STRAY_SHARE, FEWEST_UNMOVED = 0.2, 10
 
 
 def is_far_better(right: NDArray[np.bool_], rival: NDArray[np.bool_]) -> bool:
@@ -56,9 +57,21 @@ def better_order(labels: Classes, predicted: Classes, classes: int) -> Classes |
         order = best_order(labels[halves != half], predicted[halves != half], classes)
         rival[halves == half] = order[labels[halves == half]]
     moved = rival != labels  # Two classes among a hundred must show too.
-    if is_far_better((predicted == labels)[moved], (predicted == rival)[moved]):
-        return best_order(labels, predicted, classes)
-    return None
+    right, mended = predicted == labels, predicted == rival
+    if not is_far_better(right[moved], mended[moved]):
+        return None
+    # A weak model also sends one class to its neighbour. Mislabelled classes are hardly ever right, and
+    # are about as accurate as the others once they are moved.
+    usual = right[~moved].mean() if (~moved).sum() >= FEWEST_UNMOVED else 0
+    before, after = right[moved].mean(), mended[moved].mean()
+    is_relabelling = before <= STRAY_SHARE * after and after >= 0.75 * usual
+    is_among_classes = np.isin(rival[moved & mended], labels).mean() > 0.9
+    is_wholesale = is_far_better(right, mended) and moved.mean() > 0.5
+    return (
+        best_order(labels, predicted, classes)
+        if is_relabelling and (is_among_classes or is_wholesale)
+        else None
+    )
 
 
 def better_normalisation(
