@@ -7,7 +7,8 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from advsieve.attacks import BIM
-from advsieve.models.tuned import TunedModel, batch_size
+from advsieve.memory import batch_size
+from advsieve.models.tuned import TunedModel
 from advsieve.models.variants import build_variant, response
 from benchmarks.common import print_table, timed
 

@@ -16,6 +16,11 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     folder = Path(os.environ.get("ADVSIEVE_REFERENCE_DATA", Path(__file__).parents[2] / "shared" / "data"))

@@ -3,6 +3,7 @@
 import logging
 import sys
 import threading
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,9 +34,12 @@ class Rank:
     shows_progress: bool = True
 
     def barrier(self) -> None:
-        """Wait for the other ranks."""
+        """Wait for the other ranks, in such a way that signals are still handled."""
         if self.count > 1:
-            torch.distributed.all_reduce(torch.zeros(1))
+            arrival = torch.distributed.all_reduce(torch.zeros(1), async_op=True)
+            while not arrival.is_completed():
+                time.sleep(0.005)
+            arrival.wait()
 
     def progress(self, title: str, total: int, unit: str, done: int = 0) -> Any:
         """Return what the first rank shows once the work proves long: a bar, or else lines in the log."""

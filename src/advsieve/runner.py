@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from advsieve.arithmetic import has_bfloat16
 from advsieve.bundle import CalibratedDetector
 from advsieve.cache.store import Cache
 from advsieve.distributed.executor import Executor
@@ -11,6 +12,8 @@ from advsieve.engine.exporting import calibrated_detector
 from advsieve.engine.job import Job, JobOutputs
 from advsieve.engine.plan import Plan
 from advsieve.engine.result import conditions, make_result
+from advsieve.engine.stages.learning import TrainingSetup
+from advsieve.randomness import CPU
 from advsieve.results import Result
 
 if TYPE_CHECKING:
@@ -30,7 +33,9 @@ class FinishedJob:
 
 def run_plan(plan: Plan, executor: Executor) -> FinishedJob:
     cache = Cache(executor.workdir, executor, announces_waits=executor.share.jobs == 1)
-    job = Job(plan, cache, training_precision(plan.settings.trainer), executor.devices[0])
+    device = executor.devices[0]
+    setup = TrainingSetup(training_precision(plan.settings.trainer, device), device.type, executor.rank_count)
+    job = Job(plan, cache, setup, has_bfloat16(device), CPU if executor.ranks_hold_cards else device)
     outputs = job.run()
     result = make_result(plan, outputs, cache)
     result.job["computed"] = dict(cache.computed)

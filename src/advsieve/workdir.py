@@ -1,13 +1,18 @@
 """The one folder that advsieve writes to, and the leases that show who is at work in it."""
 
+import fcntl
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
+
+from advsieve.errors import InputError
 
 DEFAULT_WORKDIR = "advsieve-work"
 
@@ -24,6 +29,19 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@cache
+def check_flock(folder: Path) -> None:
+    """Without `flock`, filelock would go on with marker files, which outlive a killed process."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            raise InputError(
+                f"The file system of {folder.parent} cannot lock files ({error.strerror}). Choose another "
+                "workdir, or have it mounted with locking: `flock` on Lustre, and no `nolock` on NFS."
+            ) from error
 
 
 @dataclass(frozen=True)
@@ -50,6 +68,7 @@ class Workdir:
 
     def lock(self, name: str) -> BaseFileLock:
         self.locks.mkdir(parents=True, exist_ok=True)
+        check_flock(self.locks)
         return FileLock(self.locks / f"{name}.lock")
 
     @contextmanager

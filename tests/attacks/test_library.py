@@ -79,3 +79,25 @@ def test_dlr_losses_work_on_two_classes(small_problem, settings):
 def test_refuses_bad_settings_before_any_work(settings, message):
     with pytest.raises(InputError, match=message):
         TorchAttack(**settings)
+
+
+@pytest.mark.parametrize("options", [{}, {"multi_targeted": True}])
+def test_fab_in_l1_moves_the_steepest_pixels_and_keeps_its_budget(linear_problem, options):
+    model, images, labels = linear_problem
+
+    def lengths(eps):
+        attack = TorchAttack(name="FAB", eps=eps, pixels="float", options={"norm": "L1"} | options)
+        result = attack(model, images, labels)
+        return (result.images - images).flatten(1).abs().sum(1), result.success
+
+    # On a linear model no change is shorter in L1 than the gap over the steepest slope.
+    logits, weight = model(images).detach(), model[1].weight.detach()
+    gaps = logits.gather(1, labels[:, None]) - logits
+    least = (gaps / (weight[labels][:, None] - weight).abs().amax(2)).nan_to_num(torch.inf).amin(1)
+    found, success = lengths(10.0)
+    assert success.all()
+    assert ((least <= found) & (found < 1.2 * least)).all()
+    budget = float(found.sort().values[3:5].mean())
+    limited, success = lengths(budget)
+    assert torch.equal(success, found < budget)
+    assert limited.max() <= budget

@@ -96,7 +96,7 @@ def test_results_do_not_depend_on_batch_or_threads(name, convert, set_threads):
 
 @both_forms
 @every_function
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_results_stay_on_the_gpu(function, convert):
     images = convert(noise(4, 3, 10, 12))
     torch.testing.assert_close(function(images.cuda()), function(images).cuda())

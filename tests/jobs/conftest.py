@@ -19,6 +19,7 @@ from advsieve.tracking.store import Store
 from advsieve.workdir import Workdir
 
 LAB = Path(__file__).parent / "lab"
+SEARCH_PATH = os.pathsep.join(filter(None, [str(LAB), os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture(scope="session")
@@ -73,7 +74,7 @@ class Bench:
 
     def start(self, *overrides, launcher=("-m", "advsieve"), environment=None, **options):
         environment = (
-            os.environ | {"PYTHONPATH": str(LAB), "LAB_NOTES": str(self.notes)} | (environment or {})
+            os.environ | {"PYTHONPATH": SEARCH_PATH, "LAB_NOTES": str(self.notes)} | (environment or {})
         )
         process = subprocess.Popen(
             [sys.executable, *launcher, *self.arguments(*overrides)],

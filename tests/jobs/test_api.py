@@ -1,6 +1,7 @@
 """`evaluate` and `fit`, as a notebook calls them."""
 
 import copy
+import logging
 import os
 import random
 import signal
@@ -91,7 +92,18 @@ def test_the_caller_finds_all_as_it_was(model, data, tmp_path, monkeypatch):
         generators = torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
         tensors = [each.sum().item() for part in (model, detector) for each in part.state_dict().values()]
-        return generators, handlers, tensors, model.training, torch.get_num_threads(), torch.is_grad_enabled()
+        loggers = [logging.getLogger(name).level for name in ("pytorch_lightning", "lightning_fabric")]
+        flags = torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic
+        return (
+            generators,
+            handlers,
+            tensors,
+            loggers,
+            flags,
+            model.training,
+            torch.get_num_threads(),
+            torch.is_grad_enabled(),
+        )
 
     with torch.no_grad():
         before = state()

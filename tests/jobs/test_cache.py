@@ -83,7 +83,7 @@ def test_data_that_changes_under_a_stage_voids_it_but_new_permissions_do_not(
 
 def test_examples_from_bfloat16_gradients_are_kept_apart(bench, monkeypatch):
     for has_it in (True, False):
-        monkeypatch.setattr("advsieve.engine.job.cpu_has_bfloat16", lambda device, answer=has_it: answer)
+        monkeypatch.setattr("advsieve.runner.has_bfloat16", lambda device, answer=has_it: answer)
         assert computed(bench.run("samples.evaluation=9"))["examples"] == 1
 
 

@@ -2,7 +2,8 @@
 
 import importlib
 import socket
-from contextlib import closing
+import time
+from contextlib import ExitStack
 
 import pandas as pd
 import pytest
@@ -10,17 +11,27 @@ import torch
 from safetensors.torch import load_file
 
 from advsieve.cache.entries import Draft
-from advsieve.distributed.ranks import LocalRanks, Work
+from advsieve.cache.shards import ShardTable
+from advsieve.cache.store import Cache
+from advsieve.distributed.executor import Executor
+from advsieve.distributed.machine import CoreShare
 from advsieve.rank import Rank
+from advsieve.workdir import Workdir
 
 
 def assert_same_scores(found, expected):
     pd.testing.assert_frame_equal(found, expected, check_exact=False, atol=1e-4)
 
 
+def trained(reference):
+    """Two ranks would train a target of their own."""
+    (weights,) = reference.workdir.glob("cache/targets/*/*weights.safetensors")
+    return f"model.checkpoint={weights}"
+
+
 def test_two_ranks_in_a_sweep_give_one_folder_one_run_and_the_scores_of_one_rank(bench, new_bench, reference):
     alone = new_bench(like=reference)
-    sweep = ("-m", "detector=spy", "samples.evaluation=301,1")
+    sweep = ("-m", "detector=spy", "samples.evaluation=301,1", trained(reference))
     assert alone.status(*sweep) == 0
     bench.complete(*sweep, "trainer=ddp")
     assert len({process for process, _ in bench.work("attacking")[:4]}) == 2
@@ -52,17 +63,28 @@ def free_port():
         return server.getsockname()[1]
 
 
-def test_tasks_that_srun_started_share_each_job(new_bench, reference):
+def start_with_srun(bench, *overrides, **more):
+    """As from `srun -n 2`, in a batch script that has exported WORLD_SIZE."""
+    step = {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
+    step |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())} | more
+    return [bench.start(*overrides, environment=step | {"SLURM_PROCID": n, "SLURM_LOCALID": n}) for n in "01"]
+
+
+def test_a_killed_rank_ends_one_that_would_wait_for_ever(new_bench):
+    """Both halt within a step, where gloo notices nothing, as NCCL would not."""
     bench = new_bench()
-    step = {
-        "SLURM_NTASKS": "2",
-        "SLURM_STEP_NUM_TASKS": "2",
-        "SLURM_NTASKS_PER_NODE": "1",
-        "SLURM_LOCALID": "0",
-    }
-    step |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "OMP_NUM_THREADS": "1"}
-    sweep = ("-m", "bit_depth=9,6")
-    tasks = [bench.start(*sweep, environment=step | {"SLURM_PROCID": n, "SLURM_NODEID": n}) for n in "01"]
+    first, second = start_with_srun(bench, LAB_HALT="training:2")
+    while len(list(bench.notes.glob("halted-*"))) < 2:
+        assert first.poll() is None, first.stdout.read()
+        time.sleep(0.05)
+    second.kill()
+    assert "Rank 1 failed, was killed" in first.communicate(timeout=60)[0]
+    assert first.returncode == 1
+
+
+def test_tasks_that_srun_started_share_each_job(new_bench, reference):
+    bench = new_bench(like=reference)
+    tasks = start_with_srun(bench, "-m", "bit_depth=9,6")
     outputs = [task.communicate(timeout=300)[0] for task in tasks]
     assert [task.returncode for task in tasks] == [1, 0], outputs
     for activity in ("training", "attacking"):
@@ -74,13 +96,13 @@ def test_tasks_that_srun_started_share_each_job(new_bench, reference):
 
 def test_torchrun(bench, reference):
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    bench.complete(launcher=[*launcher, f"--master-port={free_port()}", "-m", "advsieve"])
+    bench.complete(trained(reference), launcher=[*launcher, f"--master-port={free_port()}", "-m", "advsieve"])
     assert len({process for process, _ in bench.work("attacking")}) == 2
     assert len(bench.runs()) == 1
     assert_same_scores(bench.scores(), reference.scores())
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.gpu
 @pytest.mark.parametrize("trainer", ["gpu", "ddp"])
 def test_a_whole_job_on_gpus(new_bench, trainer):
     bench = new_bench()
@@ -89,13 +111,29 @@ def test_a_whole_job_on_gpus(new_bench, trainer):
     assert bench.result()["attack_success_rate"] > 0.7
 
 
-def test_two_ranks_learn_the_weights_of_one_with_batch_norm_and_uneven_batches(tmp_path, new_bench):
-    stage = importlib.import_module("lab").SmallTraining()
-    drafts = [Draft(tmp_path / name) for name in ("one", "two")]
-    for draft in drafts:
-        draft.reopen()
-    stage.run(drafts[0], Rank())
-    with closing(LocalRanks([torch.device("cpu")] * 2, shows_progress=False)) as ranks:
-        ranks.perform(Work(stage, drafts[1], threads=1))
-    one, two = (load_file(draft.files()["weights.safetensors"]) for draft in drafts)
-    torch.testing.assert_close(two, one, atol=1e-5, rtol=1e-4)
+def test_ranks_learn_the_weights_of_one_with_batch_norm_and_fewer_rows_than_ranks(tmp_path, new_bench):
+    stages = list(map(importlib.import_module("lab").SmallTraining, (7, 2)))
+    executor = Executor(Workdir(tmp_path), [torch.device("cpu")] * 3, CoreShare(1))
+    with ExitStack() as stack:
+        stack.callback(lambda: executor.local_ranks.close())
+        for number, stage in enumerate(stages):
+            drafts = [Draft(tmp_path / f"{name}-{number}") for name in ("one", "three")]
+            for draft in drafts:
+                draft.reopen()
+            stage.run(drafts[0], Rank())
+            executor(stage, drafts[1])
+            one, three = (load_file(draft.files()["weights.safetensors"]) for draft in drafts)
+            torch.testing.assert_close(three, one, atol=1e-5, rtol=1e-4)
+
+
+def test_ranks_decode_together_and_the_coordinator_stays_off_their_cards(tmp_path, new_bench, monkeypatch):
+    stage = importlib.import_module("lab").Whereabouts
+    monkeypatch.setattr(Executor, "ranks_hold_cards", True)
+    executor, processes = Executor(Workdir(tmp_path), [torch.device("cpu")] * 2, CoreShare(1)), []
+    with ExitStack() as stack:
+        stack.callback(lambda: executor.local_ranks.close())
+        for shards in (stage(2), stage(20)):
+            table = ShardTable(Cache(executor.workdir, executor).ensure(shards), shards.layout)
+            processes.append(set(table.read("process")["process"].tolist()))
+        first, second = (process.pid for process in executor.local_ranks.processes.values())
+    assert processes == [{first}, {first, second}]

@@ -59,10 +59,14 @@ def test_each_job_of_a_sweep_exports_its_own_bundle(bench, tmp_path, capsys):
     assert f"{tmp_path / '1'} may be an earlier run's" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("launcher", [("joblib", "hydra.launcher.n_jobs=3"), ("submitit_local",)])
+@pytest.mark.parametrize(
+    "launcher", [("joblib", "hydra.launcher.n_jobs=3"), ("submitit_local", "hydra.launcher.gpus_per_node=2")]
+)
 def test_parallel_jobs_on_a_cold_store_compute_each_stage_once(new_bench, reference, launcher):
     bench = new_bench(cold=True)
-    output = bench.complete("-m", "bit_depth=4,5,6", f"hydra/launcher={launcher[0]}", *launcher[1:])
+    sweep = "-m", "bit_depth=4,5,6", f"hydra/launcher={launcher[0]}", *launcher[1:]
+    output = bench.complete(*sweep, environment={"CUDA_VISIBLE_DEVICES": "6,7"})
+    assert set((bench.notes / "cards").read_text().split()) == {"6,7"}
     assert "3 at a time" in output
     assert sum(images for _, images in bench.work("training")) == 4 * 512
     assert sum(images for _, images in bench.work("attacking")) == reference.scores()["attacked"].sum()

@@ -7,7 +7,7 @@ from torch import nn
 from advsieve.errors import InputError
 from advsieve.models.folding import fold_batch_norm
 from advsieve.models.resnet20 import ResNet20
-from advsieve.models.tuned import TunedModel, batch_size
+from advsieve.models.tuned import TunedModel
 from advsieve.models.variants import response
 
 
@@ -172,9 +172,3 @@ def test_copies_a_model_that_holds_an_activation_and_explains_one_that_it_cannot
     model.lock = threading.Lock()
     with pytest.raises(InputError, match="cannot be copied"):
         TunedModel(model)
-
-
-def test_batch_size_falls_with_the_image_size_and_rises_on_a_gpu():
-    small, large, huge = (torch.empty(0, 3, side, side) for side in (32, 224, 4000))
-    assert batch_size(small) > batch_size(large) >= batch_size(huge) > 0
-    assert batch_size(large, torch.device("cuda")) > batch_size(large)

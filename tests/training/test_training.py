@@ -1,3 +1,6 @@
+import gc
+import os
+
 import joblib
 import pytest
 import torch
@@ -17,8 +20,14 @@ from advsieve.training.task import Recipe, TrainingTask
 @given(rows=st.integers(1, 200), size=st.integers(2, 64), ranks=st.integers(1, 4), epoch=st.integers(0, 3))
 def test_ranks_together_see_exactly_the_batches_of_one(rows, size, ranks, epoch):
     def dealt(rank):
-        orders = BatchSampler(rows, size, 0, rank, epoch)
-        return [set(zip(each.positions.tolist(), each.draws[:, 0].tolist(), strict=True)) for each in orders]
+        orders = list(BatchSampler(rows, size, 0, rank, epoch))
+        assert all(len(each.positions) for each in orders)
+        return [
+            set(zip(each.positions.tolist(), each.draws[:, 0].tolist(), strict=True))
+            if each.weight
+            else set()
+            for each in orders
+        ]
 
     whole, shares = dealt(Rank()), [dealt(Rank(index, ranks)) for index in range(ranks)]
     assert [set().union(*step) for step in zip(*shares, strict=True)] == whole
@@ -51,3 +60,26 @@ def test_reading_ahead_for_a_gpu_works_inside_a_joblib_worker():
     ((workers, rows),) = joblib.Parallel(2)([joblib.delayed(read)()])
     assert workers > 0
     assert rows == list(range(9))
+
+
+def test_a_loaders_worker_frees_nothing_that_it_inherited(tmp_path):
+    class DeadTensor:
+        def __del__(self):
+            (tmp_path / str(os.getpid())).touch()
+
+    class Collecting(Selection):
+        def __getitem__(self, positions):
+            gc.collect()
+            return super().__getitem__(positions)
+
+    batches = loader([Collecting(torch.arange(4), torch.arange(4))], 4, 0, Rank(device=torch.device("meta")))
+    gc.disable()
+    dead = DeadTensor()
+    dead.cycle = dead
+    del dead
+    try:
+        assert len(list(batches)) == 1
+    finally:
+        gc.enable()
+    gc.collect()
+    assert [path.name for path in tmp_path.iterdir()] == [str(os.getpid())]

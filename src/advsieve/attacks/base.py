@@ -14,7 +14,8 @@ from advsieve.attacks.checks import check_labels, count_classes
 from advsieve.attacks.goal import Goal, TargetRule, choose_targets
 from advsieve.defaults import Configurable
 from advsieve.errors import require
-from advsieve.models.tuned import TunedModel, batch_size, isolated, tune
+from advsieve.memory import batch_size, within_memory
+from advsieve.models.tuned import TunedModel, isolated, tune
 from advsieve.pixels import Pixels, as_float, check_images
 from advsieve.rows import Rows
 
@@ -146,22 +147,26 @@ class Attack(Configurable, ABC):
                 f"The judge must have the same {classes} classes as the model that the attack is crafted on.",
             )
             goal = self.choose_goal(source, images, labels, classes)
-            adversarial = torch.empty(images.shape, dtype=torch.float32, device=images.device)
-            size = self.images_at_once(source, images)
-            for start in range(0, len(images), size):
-                rows = slice(start, start + size)
-                clean = images[rows].to(source.device)
-                crafted = self.craft(source, clean.clone(), goal[rows].to(source.device)).detach()
-                require(
-                    crafted.shape == clean.shape,
-                    f"{type(self).__name__}.craft must return the shape that it is given, "
-                    f"{tuple(clean.shape)}, not {tuple(crafted.shape)}.",
-                )
-                adversarial[rows] = self.quantize(project(as_float(crafted), clean, self.effective_eps))
-            logits = judge.logits(adversarial)
+            adversarial = within_memory(source.device, lambda: self._craft_all(source, images, goal))
+            logits = within_memory(judge.device, lambda: judge.logits(adversarial))
             # An image whose label is the fixed target class has not been fooled by keeping it.
             success = goal.reached(logits) & (logits.argmax(1) != labels)
             return AttackResult(adversarial, success, logits)
+
+    def _craft_all(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+        adversarial = torch.empty(images.shape, dtype=torch.float32, device=images.device)
+        size = self.images_at_once(model, images)
+        for start in range(0, len(images), size):
+            rows = slice(start, start + size)
+            clean = images[rows].to(model.device)
+            crafted = self.craft(model, clean.clone(), goal[rows].to(model.device)).detach()
+            require(
+                crafted.shape == clean.shape,
+                f"{type(self).__name__}.craft must return the shape that it is given, "
+                f"{tuple(clean.shape)}, not {tuple(crafted.shape)}.",
+            )
+            adversarial[rows] = self.quantize(project(as_float(crafted), clean, self.effective_eps))
+        return adversarial
 
     def quantize(self, images: Tensor) -> Tensor:
         """Return the nearest images that `pixels` allows."""

@@ -1,13 +1,16 @@
 """The way to the nearest decision boundary by repeated linearisation, for the minimum-norm attacks."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from advsieve.arithmetic import fast
 from advsieve.attacks.budget import per_image, quantize
 from advsieve.attacks.goal import Goal
-from advsieve.models.tuned import TunedModel, batch_size
+from advsieve.memory import batch_size
+from advsieve.models.tuned import TunedModel
 from advsieve.pixels import Pixels
 
 TINY = 1e-30
@@ -23,6 +26,11 @@ OUT_OF_REACH = 2
 def squared_norm(images: Tensor) -> Tensor:
     """Return the sum of squares of each of `images`."""
     return images.square().flatten(1).sum(1)
+
+
+def true_positions(mask: Tensor, count: int) -> Tensor:
+    """Return where the `count` true values of `mask` are. `nonzero` would wait for a GPU, to count them."""
+    return mask.byte().argsort(descending=True, stable=True)[:count]
 
 
 def tolerance(logits: Tensor) -> Tensor:
@@ -87,9 +95,10 @@ class BoundaryWalk:
     ) -> tuple[Tensor, Tensor]:
         """Return the normal of the nearest linearised boundary, and the logits still to gain along it."""
         gaps = self._gaps(logits, goal, rivals)
-        normals = torch.stack(
-            [torch.autograd.grad(-gap.sum(), point, retain_graph=True)[0] for gap in gaps.T], dim=1
-        )
+        with fast(point.device):
+            normals = torch.stack(
+                [torch.autograd.grad(-gap.sum(), point, retain_graph=True)[0] for gap in gaps.T], dim=1
+            )
         normals, gaps = movable(normals, point.detach()[:, None]), gaps.detach()
         nearest = (gaps / normals.flatten(2).norm(dim=2).clamp(min=TINY)).argmin(1)
         rows = torch.arange(len(point), device=point.device)
@@ -117,9 +126,10 @@ class BoundaryWalk:
     def _step(self, model: TunedModel, positions: Tensor, goal: Goal, rows: Tensor, step: int) -> Tensor:
         """Move those of `rows` that are not yet past the boundary, and return them."""
         point, logits = self._evaluate(model, positions[rows])
-        needed = self._rivals_needed(logits.detach(), goal[rows], step).cpu()
-        for rivals in set(needed.tolist()) - {0}:
-            among = (needed == rivals).nonzero()[:, 0].to(rows.device)
+        needed = self._rivals_needed(logits.detach(), goal[rows], step)
+        counts = Counter(needed.tolist())  # The one time in a step that the host waits for the device.
+        for rivals in counts.keys() - {0}:
+            among = true_positions(needed == rivals, counts[rivals])
             group = rows[among]
             if len(group) * (1 + rivals) < len(rows) * rivals:
                 # Another forward pass costs less than taking the other images through the backward ones.
@@ -136,7 +146,7 @@ class BoundaryWalk:
                 aim *= self.first_share
             move = normal * per_image(step_length(positions[group], normal, aim, self.pixels))
             positions[group] = (positions[group] + move).clamp_(0, 1)
-        return rows[needed.nonzero()[:, 0]]
+        return rows[true_positions(needed > 0, len(rows) - counts[0])]
 
     def _evaluate(self, model: TunedModel, positions: Tensor) -> tuple[Tensor, Tensor]:
         point = quantize(positions, self.pixels).detach().requires_grad_()

@@ -44,7 +44,7 @@ class CarliniWagner(TargetableAttack):
         margin: How far past the decision boundary to go, in logits. This is the paper's kappa.
         tanh_scale: Pixels map to this share of tanh's range. Near 1, pixels at exactly 0 or 1 can hardly
             move.
-        precision: Of the gradients: `float32`, `bfloat16`, or `auto` for bfloat16 where the CPU has it.
+        precision: Of the gradients: `float32`, `bfloat16`, or `auto` for bfloat16 where the device has it.
     """
 
     search: Search = "warm"

@@ -22,7 +22,7 @@ class GradientSign(BoundedAttack, TargetableAttack):
     Args:
         eps: The most that a pixel may change, where pixels span [0, 1].
         target: A class to reach: `next`, `least_likely`, `random` or an index. None is untargeted.
-        precision: Of the gradients: `float32`, `bfloat16`, or `auto` for bfloat16 where the CPU has it.
+        precision: Of the gradients: `float32`, `bfloat16`, or `auto` for bfloat16 where the device has it.
     """
 
     precision: Precision = "auto"

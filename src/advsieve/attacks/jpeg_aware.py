@@ -28,7 +28,7 @@ class JPEGAware(TargetableAttack):
         eps: The L-infinity budget of the pixels that are handed to the encoder.
         quality: The JPEG quality that the attack expects.
         steps: The number of steps. The first is of `eps`, and the others fall linearly.
-        precision: Of the gradients: float32, bfloat16, or auto for bfloat16 where the CPU has it.
+        precision: Of the gradients: float32, bfloat16, or auto for bfloat16 where the device has it.
         compress: Return the decoded JPEG file. If false, return the pixels that are still to be saved as
             one: a job that saves its images in a lossy format sets this, so that none is compressed twice.
     """

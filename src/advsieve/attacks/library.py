@@ -28,9 +28,11 @@ def library_attacks() -> dict[str, Any]:
     """Return the classes that attack one model, by name."""
     import torchattacks  # Slow to import, and most jobs never need it.
 
+    from advsieve.attacks.library_mended import MENDED
+
     # Its SparseFool ends by changing nearly every value, or else fails.
     names = sorted(set(torchattacks.__all__) - {"LGV", "MultiAttack", "SparseFool"})
-    return {name: getattr(torchattacks, name) for name in names}
+    return {name: getattr(torchattacks, name) for name in names} | MENDED
 
 
 def known_attack(name: str) -> str:
@@ -86,7 +88,7 @@ class TorchAttack(TargetableAttack):
         if goal.targeted:
             with contextlib.redirect_stdout(io.StringIO()):
                 attack.set_mode_targeted_by_function(lambda images, classes: classes)
-        with seeded_globally(seed):
+        with seeded_globally(seed, model.device):
             adversarial: Tensor = attack(images.clone(), goal.classes.clone()).detach()
         if self.pixels == "uint8" and self._budget is not None and self._norm != "Linf":
             return round_within_norm(adversarial, images, self._budget, NORMS[self._norm])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from advsieve.models.tuned import TunedModel
 from advsieve.pixels import Pixels
+from advsieve.randomness import seeded
 
 
 class LibraryModel(nn.Module):
@@ -34,13 +36,16 @@ class LibraryModel(nn.Module):
 
 
 @contextmanager
-def seeded_globally(seed: int) -> Iterator[None]:
+def seeded_globally(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the global generators that torchattacks draws from and reseeds, and restore them afterwards."""
     numpy_state = np.random.get_state()
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
     try:
-        with torch.random.fork_rng(gpus, device_type="cuda"):
-            torch.manual_seed(seed)
+        # It would also seed the caller's other GPUs, which cannot be restored before CUDA has started.
+        with (
+            seeded(seed, device),
+            patch("torch.cuda.manual_seed_all"),
+            patch("torch.cuda.random.manual_seed"),
+        ):
             np.random.seed(seed)
             yield
     finally:

@@ -31,7 +31,7 @@ class Patch(TargetableAttack):
     Args:
         area: The patch's share of the largest square in the image.
         steps: The number of sign steps. The first is of a quarter of the pixel range, and the others fall.
-        precision: Of the gradients: float32, bfloat16, or auto for bfloat16 where the CPU has it.
+        precision: Of the gradients: float32, bfloat16, or auto for bfloat16 where the device has it.
     """
 
     area: Annotated[float, Field(gt=0, le=1)] = 0.05

@@ -16,7 +16,8 @@ from advsieve.attacks.budget import PixelChange
 from advsieve.attacks.checks import check_labels, count_classes
 from advsieve.attacks.goal import Goal
 from advsieve.errors import InputError, require
-from advsieve.models.tuned import TunedModel, batch_size, isolated, tune
+from advsieve.memory import batch_size
+from advsieve.models.tuned import TunedModel, isolated, tune
 from advsieve.models.variants import Precision
 from advsieve.pixels import as_float, check_images
 from advsieve.rows import Rows
@@ -38,7 +39,7 @@ class UAP(BoundedAttack):
         passes: The most passes over the fit images, which may cut `steps` short.
         loss_cap: An image's cross-entropy stops counting here, so that those already fooled do not drown out
             the rest.
-        precision: Of the gradients: `float32`, `bfloat16`, or `auto` for bfloat16 where the CPU has it.
+        precision: Of the gradients: `float32`, `bfloat16`, or `auto` for bfloat16 where the device has it.
     """
 
     eps: PixelChange = 10 / 255

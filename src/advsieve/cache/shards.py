@@ -3,9 +3,11 @@
 import io
 import mmap
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,6 +20,9 @@ from advsieve.cache.entries import Draft, Entry
 from advsieve.cache.stage import UNKEYED, Placement, Stage
 from advsieve.pixels import as_float
 from advsieve.rank import Rank
+from advsieve.rows import Rows
+
+MOST_SHARDS_ALONE = 8
 
 Producer = Callable[[Tensor], Mapping[str, Tensor]]
 """From positions to named columns, each with a row for every position."""
@@ -67,21 +72,58 @@ def unpack(path: Path) -> NDArray[Any]:
         return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), dtype, offset=offset)
 
 
+@dataclass(frozen=True)
+class ReadingProducer:
+    """A producer whose `images` may be slow to read, so that it pays to read them while a GPU works."""
+
+    images: Rows
+    compute: Callable[[Tensor, Tensor], Mapping[str, Tensor]]
+    """From the positions and their images."""
+
+    def __call__(self, positions: Tensor) -> Mapping[str, Tensor]:
+        return self.compute(positions, self.images[positions])
+
+    def ahead(self, groups: Sequence[Tensor]) -> Iterator[Mapping[str, Tensor]]:
+        """Yield the columns of each group of positions, while a thread reads the next."""
+        with ThreadPoolExecutor(1) as pool:
+            reading = pool.submit(self.images.__getitem__, groups[0])
+            for index, positions in enumerate(groups, 1):
+                images = reading.result()
+                if index < len(groups):
+                    reading = pool.submit(self.images.__getitem__, groups[index])
+                yield self.compute(positions, images)
+
+
 def write_shards(
-    draft: Draft, rank: Rank, shards: Mapping[str, range], start: Callable[[], Producer], title: str
+    draft: Draft,
+    rank: Rank,
+    shards: Mapping[str, range],
+    start: Callable[[], Producer],
+    title: str,
+    at_once: int = 1,
 ) -> None:
-    """Write those of this rank's shards that are missing. `start` is called only if there are any."""
-    own = dict(list(shards.items())[rank.index :: rank.count])
-    present = draft.files()
-    missing = {name: rows for name, rows in own.items() if name not in present}
+    """Write those of this rank's shards that are missing. `start` is called only if there are any.
+
+    They are produced `at_once` to a call, in the same groups after a restart, so that it changes no batch.
+    """
+    own, present = list(shards)[rank.index :: rank.count], draft.files()
+    groups = [own[first : first + at_once] for first in range(0, len(own), at_once)]
+    missing = [group for group in groups if not present.keys() >= set(group)]
     if not missing:
         return
     produce = start()
-    total, left = (sum(map(len, group.values())) for group in (own, missing))
-    with rank.progress(title, total, "image", total - left) as bar:
-        for name, rows in missing.items():
-            draft.write(name, pack(produce(torch.arange(rows.start, rows.stop))))
-            bar.update(len(rows))
+    positions = [torch.tensor([row for name in group for row in shards[name]]) for group in missing]
+    produced: Iterator[Mapping[str, Tensor]] = map(produce, positions)
+    if isinstance(produce, ReadingProducer) and rank.device.type != "cpu":
+        produced = produce.ahead(positions)
+    total = sum(len(shards[name]) for name in own)
+    with rank.progress(title, total, "image", total - sum(map(len, positions))) as bar:
+        for group, columns in zip(missing, produced, strict=True):
+            edges = accumulate((len(shards[name]) for name in group), initial=0)
+            for name, (first, end) in zip(group, pairwise(edges), strict=True):
+                if name not in present:
+                    draft.write(name, pack({key: column[first:end] for key, column in columns.items()}))
+                bar.update(end - first)
 
 
 @dataclass(frozen=True)
@@ -135,6 +177,8 @@ class ShardedStage(Stage):
     """A stage in which each row depends on its own source image alone."""
 
     activity: ClassVar[str]
+    shards_on_a_gpu: ClassVar[int] = 8
+    """In one call. A shard has too few images to fill a GPU, above all once a mix has divided them."""
 
     @property
     def placement(self) -> Placement:
@@ -154,4 +198,17 @@ class ShardedStage(Stage):
         return list(self.layout.shards())
 
     def run(self, draft: Draft, rank: Rank) -> None:
-        write_shards(draft, rank, self.layout.shards(), lambda: self.producer(rank.device), self.title())
+        at_once = 1 if rank.device.type == "cpu" else self.shards_on_a_gpu
+        shards = self.layout.shards()
+        write_shards(draft, rank, shards, lambda: self.producer(rank.device), self.title(), at_once)
+
+
+@dataclass(frozen=True)
+class HostStage(ShardedStage):
+    """Work for the CPU alone, such as decoding. Ranks share it once it is enough to repay their start."""
+
+    shards_on_a_gpu = 1
+
+    @property
+    def placement(self) -> Placement:
+        return "ranks" if len(self.layout.shards()) > MOST_SHARDS_ALONE else "coordinator"

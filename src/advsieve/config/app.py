@@ -27,6 +27,7 @@ from advsieve.config.locations import CONF, EXPERIMENTS
 from advsieve.config.overrides import ROLES, SAME, TEXT_KEY, hydra_arguments, user_key
 from advsieve.distributed.cluster import cluster
 from advsieve.distributed.stopping import Abort, until_command_ends
+from advsieve.distributed.submitit_gpus import take_gpus
 from advsieve.errors import InputError, JobError, first_line
 from advsieve.workdir import absolute
 from hydra_plugins._advsieve import GridSweeper
@@ -51,6 +52,7 @@ def import_for_good(*modules: str) -> list[ModuleType]:
 
 
 def job(config: DictConfig) -> None:
+    take_gpus()
     import_for_good(*JOB_MODULES)
     from advsieve.config.jobs import run_job
 

@@ -13,9 +13,10 @@ from advsieve.bundle import check_sweep_destination
 from advsieve.config.preflight import check_jobs
 from advsieve.config.studies import sweep_jobs
 from advsieve.distributed import cluster
-from advsieve.distributed.machine import gpu_count, rank_count
+from advsieve.distributed.machine import rank_count, usable_cards
 from advsieve.distributed.settings import TrainerSettings
 from advsieve.distributed.stopping import until_command_ends
+from advsieve.distributed.submitit_gpus import hand_on_gpus
 from advsieve.errors import JobError, require
 from advsieve.reporting.terminal import dashboard_hint, say, warn
 from advsieve.sweeps.state import NO_RESULT, Failure, SweepState
@@ -30,7 +31,7 @@ def jobs_at_once(config: DictConfig, jobs: int) -> int:
     if "n_jobs" not in launcher:
         return jobs if launcher._target_.endswith("LocalLauncher") else 1
     threads, trainer = torch.get_num_threads(), validate(TrainerSettings, dict(config.trainer), "trainer")
-    room = (gpu_count(trainer) or threads) // rank_count(trainer, parallel=True)
+    room = (len(usable_cards(trainer)) or threads) // rank_count(trainer, parallel=True)
     asked = launcher.n_jobs if launcher.n_jobs > 0 else room + 1 + launcher.n_jobs
     launcher.n_jobs = max(1, min(jobs, asked))
     return int(launcher.n_jobs)
@@ -56,8 +57,9 @@ def start(config: DictConfig) -> None:
         for job in planned:
             loader.load_sweep_config(config, job.overrides)
     if launcher._target_.endswith("LocalLauncher"):
-        # Left alone, submitit hides all GPUs from its local jobs, and kills them after an hour.
-        launcher.gpus_per_node = launcher.gpus_per_node or torch.cuda.device_count() or None
+        hand_on_gpus(launcher.gpus_per_node or torch.cuda.device_count())
+        launcher.gpus_per_node = None
+        # Left alone, submitit kills its local jobs after an hour.
         if not any("launcher.timeout_min" in override for override in config.hydra.overrides.hydra):
             launcher.timeout_min = max(launcher.timeout_min, 14 * 24 * 60)
     if at_once > 1:
@@ -73,10 +75,8 @@ def start(config: DictConfig) -> None:
     workers_parent = os.getpid() if "n_jobs" in launcher and at_once > 1 else None
     state = SweepState(run.id, jobs, [job.overrides for job in planned], threads, at_once, workers_parent)
     state.write(folder)
-    say(
-        f"Running {len(jobs)} job{'s' * (len(jobs) > 1)}"
-        + (f", {at_once} at a time." if at_once > 1 else ".")
-    )
+    counted = "1 job" if len(jobs) == 1 else f"{len(jobs)} jobs"
+    say(f"Running {counted}, {at_once} at a time." if at_once > 1 else f"Running {counted}.")
     until_command_ends.push(lambda kind, error, traceback: finish(state, folder, store, run, error))
 
 

@@ -3,7 +3,6 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -11,9 +10,11 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
+from advsieve.arithmetic import exact
 from advsieve.defaults import Configurable
 from advsieve.errors import NotRunError, require
-from advsieve.models.tuned import TunedModel, batch_size
+from advsieve.memory import batch_size, within_memory
+from advsieve.models.tuned import TunedModel
 from advsieve.pixels import as_float, check_images
 from advsieve.rows import Rows, Selection, batches
 from advsieve.training.classification import Augmentation
@@ -26,9 +27,9 @@ Pair = tuple[Tensor, Tensor]
 """The features of clean images, and those of their attacked versions in the same order."""
 
 
-def bridged(exact: Tensor, stand_in: Tensor) -> Tensor:
-    """Return `exact` as floats, with the gradient of `stand_in` (BPDA, Athalye et al. 2018)."""
-    return as_float(exact).detach() + (stand_in - stand_in.detach()) if stand_in.requires_grad else exact
+def bridged(value: Tensor, stand_in: Tensor) -> Tensor:
+    """Return `value` as floats, with the gradient of `stand_in` (BPDA, Athalye et al. 2018)."""
+    return as_float(value).detach() + (stand_in - stand_in.detach()) if stand_in.requires_grad else value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -159,7 +160,8 @@ class Detector(Configurable, nn.Module, ABC):
         A step of `measure` that has none can be given a smooth stand-in with `bridged`.
         """
         try:
-            return self.eval().measure(images.to(self.device)).to(images.device)
+            with exact(self.device):
+                return self.eval().measure(self.delivered(images)).to(images.device)
         except RuntimeError as error:
             # Only torch's refusal to leave autograd, as for NumPy, means that there is no gradient.
             if not NO_GRADIENT.search(str(error)):
@@ -178,6 +180,10 @@ class Detector(Configurable, nn.Module, ABC):
         """Return what it compares `images` with, if anything, for `record_entropy`'s value histograms."""
         return None
 
+    def delivered(self, images: Tensor) -> Tensor:
+        """Return `images` where `measure` takes them. A detector that starts on the CPU can leave them."""
+        return images.to(self.device)
+
     def images_at_once(self, images: Tensor) -> int:
         """Return the most of such `images` that one call of `measure` is given."""
         return batch_size(images, self.device)
@@ -185,8 +191,13 @@ class Detector(Configurable, nn.Module, ABC):
     @torch.no_grad()
     def collect(self, function: Callable[[Tensor], Tensor], rows: Rows) -> Tensor:
         """Return `function` of all rows, in the CPU's memory: for features far smaller than a network's."""
-        size = self.images_at_once(rows[torch.arange(1)])
-        return torch.cat([function(batch.to(self.device)).cpu() for batch in batches(rows, size)])
+
+        def in_batches() -> Tensor:
+            size = self.images_at_once(rows[torch.arange(1)])
+            return torch.cat([function(batch.to(self.device)).cpu() for batch in batches(rows, size)])
+
+        with exact(self.device):
+            return within_memory(self.device, in_batches)
 
     def pair_features(self, examples: Examples, function: Callable[[Tensor], Tensor]) -> Pair:
         """Return `function` of the clean and of the attacked images of `examples` whose attack worked."""
@@ -207,15 +218,13 @@ class Detector(Configurable, nn.Module, ABC):
         if not len(images):
             return torch.empty(0, dtype=torch.float64, device=images.device)
         self.eval()
-        # TF32 would round differently from the job that calibrated the threshold.
-        exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
-        with (
-            torch.autocast(self.device.type, enabled=False),
-            exact if self.device.type == "cuda" else nullcontext(),
-        ):
+
+        def in_batches() -> Tensor:
             parts = images.detach().split(self.images_at_once(images))
-            scores = torch.cat([self.measure(part.to(self.device)) for part in parts])
-        scores = scores.to(images.device).double()
+            return torch.cat([self.measure(self.delivered(part)) for part in parts])
+
+        with exact(self.device):
+            scores = within_memory(self.device, in_batches).to(images.device).double()
         name = type(self).__name__
         require(scores.shape == (len(images),), f"{name}.measure must return one number an image.")
         require(scores.isfinite().all(), f"{name} gave a score that is NaN or infinite.")

@@ -103,6 +103,10 @@ class LHEResNet(Detector):
                 f"{backbone} cannot take {size}-pixel images: {first_line(error)} Choose another backbone."
             ) from error
 
+    def delivered(self, images: Tensor) -> Tensor:
+        # The CPU then equalises each batch while a GPU is still busy with the one before.
+        return images
+
     def view(self, images: Tensor) -> Tensor:
         """Return what the network sees."""
         equalised, window = images, self.window
@@ -113,8 +117,10 @@ class LHEResNet(Detector):
                 equalised = tiled_histogram_equalize(images, window)
             case "global":
                 equalised, window = global_histogram_equalize(images), 2 * max(images.shape[2:])
-        if images.requires_grad and equalised is not images:
-            equalised = bridged(equalised, soft_equalize(images, window))
+        needs_stand_in = images.requires_grad and equalised is not images
+        equalised = equalised.to(self.device)
+        if needs_stand_in:
+            equalised = bridged(equalised, soft_equalize(images.to(self.device), window))
         features = high_pass(equalised, self.cutoff, self.filter) if self.filter else as_float(equalised)
         return features.abs() if self.magnitude else features
 

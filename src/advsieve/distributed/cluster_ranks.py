@@ -1,31 +1,43 @@
 """One rank of a cluster. The first coordinates and hands out work, and the rest follow it."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
-from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
-from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 
+from advsieve.distributed.cluster import Task
+from advsieve.distributed.lifeline import Lifeline
+from advsieve.distributed.meeting import Seat, check_seats, choose_card, meet, own_threads
 from advsieve.distributed.ranks import Work, join_group
-from advsieve.distributed.stopping import Abort
-from advsieve.errors import InputError, NotRunError
+from advsieve.distributed.stopping import Abort, ending_on_signals
+from advsieve.errors import InputError, JobError, NotRunError
+from advsieve.randomness import CPU
 from advsieve.rank import Rank
 
 
 class ClusterRank:
-    def __init__(self) -> None:
-        environment = TorchElasticEnvironment() if "WORLD_SIZE" in os.environ else SLURMEnvironment()
-        gpus = torch.cuda.device_count()
-        # Slurm may show each task its own GPU alone.
-        device = torch.device("cuda", environment.local_rank() % gpus) if gpus else torch.device("cpu")
-        os.environ.update(MASTER_ADDR=environment.main_address, MASTER_PORT=str(environment.main_port))
-        self.rank = Rank(environment.global_rank(), environment.world_size(), device)
-        join_group(self.rank, "env://")
+    """Joins the other ranks as it is made."""
+
+    def __init__(self, task: Task) -> None:
+        with ending_on_signals():
+            card = choose_card(task)
+            self.rank = Rank(task.index, task.count, card.device if card else CPU)
+            store, seats = meet(task, Seat.here(card))
+            self.lifeline = Lifeline.of(self.rank, store, os.environ["MASTER_ADDR"])
+            try:
+                check_seats(seats)
+            except InputError:
+                self.lifeline.release()
+                raise
+            torch.set_num_threads(own_threads(task, seats))
+            join_group(self.rank, store)
 
     def leave(self) -> None:
         if self.rank.index == 0:
+            self.lifeline.release()
             self.broadcast(None)
         torch.distributed.destroy_process_group()
 
@@ -34,26 +46,36 @@ class ClusterRank:
         self.share(work)
 
     def follow(self) -> None:
-        while work := self.broadcast(None):
-            with suppress(InputError):  # The coordinator reports it, and goes on to the next job.
-                self.share(work)
+        with ending_on_signals():
+            while work := self.broadcast(None):
+                with suppress(InputError):  # The coordinator reports it, and goes on to the next job.
+                    self.share(replace(work, threads=torch.get_num_threads()))
+
+    @contextmanager
+    def ending_all(self) -> Iterator[None]:
+        """Turn an error into the end of the command. If a rank is lost, that is the cause to name."""
+        try:
+            yield
+        except Exception as error:
+            raise Abort from (JobError(self.lifeline.message) if self.lifeline.broken.wait(0.5) else error)
 
     def broadcast(self, work: Work | None) -> Any:
         message = [work]
-        torch.distributed.broadcast_object_list(message, src=0, device=torch.device("cpu"))
+        with self.ending_all():
+            torch.distributed.broadcast_object_list(message, src=0, device=CPU)
         return message[0]
 
     def share(self, work: Work) -> None:
         """Do this rank's part, and agree on the outcome with the others."""
-        fault = None
-        try:
-            work.stage.run(work.draft, self.rank)
-        except Exception as error:
-            # In training the others may be waiting in a collective, and only this process's end frees them.
-            if not isinstance(error, NotRunError if work.stage.placement == "training" else InputError):
-                raise Abort from error
-            fault = error
-        faults: list[Any] = [None] * self.rank.count
-        torch.distributed.all_gather_object(faults, fault)
+        # In training the others may be waiting in a collective, so only a fault that all have can be shared.
+        shared = NotRunError if work.stage.placement == "training" else InputError
+        fault, faults = None, list[Any]([None] * self.rank.count)
+        with self.ending_all():
+            try:
+                work.perform(self.rank)
+            except shared as error:
+                fault = error
+            self.rank.barrier()
+            torch.distributed.all_gather_object(faults, fault)
         if any(faults):
             raise next(filter(None, faults))

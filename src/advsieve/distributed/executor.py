@@ -10,9 +10,10 @@ from advsieve.cache.entries import Draft
 from advsieve.cache.stage import Stage
 from advsieve.distributed import cluster
 from advsieve.distributed.machine import CoreShare, claim_devices, claim_training_cores
-from advsieve.distributed.ranks import LocalRanks, Work, prepare_device
+from advsieve.distributed.ranks import LocalRanks, Work
 from advsieve.distributed.settings import TrainerSettings
 from advsieve.errors import require
+from advsieve.randomness import CPU
 from advsieve.rank import Rank
 from advsieve.workdir import Workdir
 
@@ -24,22 +25,30 @@ class Executor:
     share: CoreShare
     local_ranks: LocalRanks | None = None
 
+    @property
+    def rank_count(self) -> int:
+        return cluster.joined[0].rank.count if cluster.joined else len(self.devices)
+
+    @property
+    def ranks_hold_cards(self) -> bool:
+        """If so, this process stays off them: a second context takes memory, and may be refused."""
+        return len(self.devices) > 1 and self.devices[0] != CPU
+
     def __call__(self, stage: Stage, draft: Draft) -> None:
         trains_on_cpu = stage.placement == "training" and self.devices[0].type == "cpu"
         threads = self.share.training_threads if trains_on_cpu else self.share.own_threads
+        is_shared = stage.placement != "coordinator" and self.rank_count > 1
         # Parallel jobs' bars would overwrite each other.
         shows_progress = self.share.jobs == 1
+        work = Work(stage, draft, max(1, threads // len(self.devices)) if is_shared else threads)
         with claim_training_cores(self.workdir, self.share) if trains_on_cpu else ExitStack():
-            if cluster.joined and stage.placement != "coordinator":
-                cluster.joined[0].perform(Work(stage, draft, threads))
-            elif len(self.devices) > 1 and stage.placement != "coordinator":
+            if is_shared and cluster.joined:
+                cluster.joined[0].perform(work)
+            elif is_shared or self.ranks_hold_cards:
                 self.local_ranks = self.local_ranks or LocalRanks(self.devices, shows_progress)
-                self.local_ranks.perform(Work(stage, draft, max(1, threads // len(self.devices))))
+                self.local_ranks.perform(work, alone=not is_shared)
             else:
-                prepare_device(self.devices[0])
-                Work(stage, draft, threads).perform(
-                    Rank(device=self.devices[0], shows_progress=shows_progress)
-                )
+                work.perform(Rank(device=self.devices[0], shows_progress=shows_progress))
 
 
 @contextmanager

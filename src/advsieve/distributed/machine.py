@@ -1,25 +1,29 @@
 """Which devices and how many cores a job uses, alone or beside other jobs."""
 
+import logging
 import socket
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 import torch
 from filelock import Timeout
 
+from advsieve.arithmetic import has_bfloat16
 from advsieve.cache import loaded
+from advsieve.distributed.gpus import Card, find_cards
 from advsieve.distributed.settings import TrainerSettings
-from advsieve.errors import require
-from advsieve.models.variants import cpu_has_bfloat16
+from advsieve.errors import InputError, require
 from advsieve.training.task import TrainingPrecision
 from advsieve.workdir import Workdir
 
 MOST_TRAINING_THREADS = 16
 CPU_RANKS = 2
 
-used_gpus: set[int] = set()
+logger = logging.getLogger(__name__)
+
+used_cards: set[Card] = set()
 
 
 @dataclass(frozen=True)
@@ -39,13 +43,15 @@ class CoreShare:
         return min(self.threads, MOST_TRAINING_THREADS)
 
 
-def gpu_count(trainer: TrainerSettings) -> int:
-    return 0 if trainer.accelerator == "cpu" else torch.cuda.device_count()
+def usable_cards(trainer: TrainerSettings) -> list[Card]:
+    return [] if trainer.accelerator == "cpu" else find_cards().usable
 
 
 def rank_count(trainer: TrainerSettings, *, parallel: bool) -> int:
-    gpus = gpu_count(trainer)
-    require(gpus or trainer.accelerator != "gpu", "Torch finds no CUDA GPU on this machine. Use trainer=cpu.")
+    gpus = len(usable_cards(trainer))
+    if trainer.accelerator == "gpu" and not gpus:
+        causes = " ".join(find_cards().faults) or "Torch finds no CUDA GPU on this machine."
+        raise InputError(f"{causes} Use trainer=cpu.")
     if trainer.devices == "auto":
         return 1 if parallel else max(1, gpus)
     count = (gpus or CPU_RANKS) if trainer.devices == "all" else trainer.devices
@@ -53,15 +59,10 @@ def rank_count(trainer: TrainerSettings, *, parallel: bool) -> int:
     return count
 
 
-def training_precision(trainer: TrainerSettings) -> TrainingPrecision:
+def training_precision(trainer: TrainerSettings, device: torch.device) -> TrainingPrecision:
     if trainer.precision != "auto":
         return trainer.precision
-    has_bfloat16 = (
-        torch.cuda.get_device_capability()[0] >= 8
-        if gpu_count(trainer)
-        else cpu_has_bfloat16(torch.device("cpu"))
-    )
-    return "bf16-mixed" if has_bfloat16 else "32-true"
+    return "bf16-mixed" if has_bfloat16(device) else "32-true"
 
 
 @contextmanager
@@ -69,20 +70,19 @@ def claim(workdir: Workdir, resources: Sequence[str], count: int) -> Iterator[li
     """Wait until `count` of this machine's `resources` are free, hold them, and give their positions."""
     host = socket.gethostname()
     with ExitStack() as held:
-        # One job gathers at a time, so that two can never each hold half of what both need.
-        with workdir.lock(f"{host}-{min(resources)}-queue"):
-            claimed: list[int] = []
-            while True:
+        while True:
+            # A job takes all that it needs or nothing, so two can never each hold half of what both need.
+            with workdir.lock(f"{host}-claims"):
+                claimed: list[int] = []
                 for position, resource in enumerate(resources):
-                    if len(claimed) < count and position not in claimed:
-                        try:
+                    if len(claimed) < count:
+                        with suppress(Timeout):
                             held.enter_context(workdir.lock(f"{host}-{resource}").acquire(blocking=False))
-                        except Timeout:
-                            continue
-                        claimed.append(position)
+                            claimed.append(position)
                 if len(claimed) == count:
                     break
-                time.sleep(0.05)
+                held.close()
+            time.sleep(0.05)
         yield claimed
 
 
@@ -91,18 +91,21 @@ def claim_devices(
     trainer: TrainerSettings, workdir: Workdir, share: CoreShare
 ) -> Iterator[list[torch.device]]:
     """Give one device a rank. Parallel jobs never share a GPU."""
-    count, gpus = rank_count(trainer, parallel=share.jobs > 1), gpu_count(trainer)
-    if not gpus:
+    count, cards = rank_count(trainer, parallel=share.jobs > 1), usable_cards(trainer)
+    if trainer.accelerator != "cpu":
+        for fault in find_cards().faults:
+            logger.warning("%s The job runs %s.", fault, "without it" if cards else "on the CPU")
+    if not cards:
         yield [torch.device("cpu")] * count
     elif share.jobs == 1:
-        yield [torch.device("cuda", index) for index in range(count)]
+        yield [card.device for card in cards[:count]]
     else:
         # A process keeps a context on every GPU that it has used, so it first asks for those.
-        order = sorted(range(gpus), key=lambda index: index not in used_gpus)
-        with claim(workdir, [f"gpu-{index}" for index in order], count) as positions:
-            used_gpus.update(order[position] for position in positions)
+        cards = sorted(cards, key=lambda card: card not in used_cards)
+        with claim(workdir, [f"gpu-{card.uuid}" for card in cards], count) as positions:
+            used_cards.update(cards[position] for position in positions)
             try:
-                yield [torch.device("cuda", order[position]) for position in positions]
+                yield [cards[position].device for position in positions]
             finally:
                 loaded.recent.clear()
                 torch.cuda.empty_cache()

@@ -6,21 +6,24 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 import torch
 
+from advsieve.arithmetic import exact
 from advsieve.cache.entries import Draft
 from advsieve.cache.stage import Stage
 from advsieve.distributed.stopping import exit_after
 from advsieve.errors import InputError, JobError
 from advsieve.logs import show_logs
+from advsieve.memory import halvings, within_memory
 from advsieve.rank import Rank
 
-# A rank may wait through another's slow shards. One that dies is noticed at once, by its closed connection.
+# A rank may wait through another's slow shards. One that dies is noticed by its closed connection.
 PATIENCE = timedelta(days=14)
 # Ranks start as copies of a process that has imported these. Joblib defines its workers' start method.
 PRELOADED = ["joblib", "advsieve.engine.job", "advsieve.training.trainer"]
@@ -35,24 +38,33 @@ class Work:
     def perform(self, rank: Rank) -> None:
         usual = torch.get_num_threads()
         torch.set_num_threads(self.threads)
+        run, trains = partial(self.stage.run, self.draft, rank), self.stage.placement == "training"
         try:
-            self.stage.run(self.draft, rank)
+            with exact(rank.device):
+                if trains:  # Smaller batches would be another training.
+                    run()
+                else:
+                    within_memory(rank.device, run)
+        except torch.OutOfMemoryError as error:
+            remedy = (
+                "Lower training.batch_size, or use more GPUs." if trains else "Even small batches do not fit."
+            )
+            raise JobError(
+                f"{rank.device} ran out of memory. {remedy} See whether another process is using it."
+            ) from error
         finally:
+            halvings.clear()
             torch.set_num_threads(usual)
 
 
-def prepare_device(device: torch.device) -> None:
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-        # The same settings must give the same result, and success is judged in true float32.
-        torch.backends.cudnn.deterministic, torch.backends.cudnn.allow_tf32 = True, False
-
-
-def join_group(rank: Rank, meeting_place: str) -> None:
-    prepare_device(rank.device)
+def join_group(rank: Rank, store: torch.distributed.Store) -> None:
+    if rank.device.type == "cuda":
+        torch.cuda.set_device(rank.device)
+    store.set_timeout(PATIENCE)
+    # Objects and barriers go through gloo, so NCCL is started only by a training, and on the rank's own card.
     backend = "cpu:gloo,cuda:nccl" if rank.device.type == "cuda" else "gloo"
     torch.distributed.init_process_group(
-        backend, meeting_place, timeout=PATIENCE, world_size=rank.count, rank=rank.index
+        backend, store=store, timeout=PATIENCE, world_size=rank.count, rank=rank.index
     )
 
 
@@ -62,14 +74,15 @@ def serve(rank: Rank, meeting_place: str, coordinator: Connection) -> None:
     exit_after(parent.join)
     show_logs()
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-    join_group(rank, meeting_place)
+    join_group(rank, torch.distributed.FileStore(meeting_place, rank.count))
     while True:
         try:
-            coordinator.recv().perform(rank)
+            work, alone = coordinator.recv()
+            work.perform(replace(rank, count=1) if alone else rank)
             coordinator.send(None)
         except (EOFError, ConnectionError):
             os._exit(1)
-        except (InputError, OSError) as error:
+        except (InputError, JobError, OSError) as error:
             coordinator.send(error)
         except Exception:
             coordinator.send(RuntimeError(f"Rank {rank.index} failed.\n{traceback.format_exc()}"))
@@ -82,7 +95,7 @@ class LocalRanks:
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(PRELOADED)
         self.folder = tempfile.TemporaryDirectory(prefix="advsieve-ranks-")
-        meeting_place = f"file://{Path(self.folder.name, 'meeting')}"
+        meeting_place = str(Path(self.folder.name, "meeting"))
         self.processes = {}
         for index, device in enumerate(devices):
             ours, theirs = context.Pipe()
@@ -91,11 +104,12 @@ class LocalRanks:
             self.processes[ours].start()
             theirs.close()
 
-    def perform(self, work: Work) -> None:
-        busy = list(self.processes)
+    def perform(self, work: Work, *, alone: bool = False) -> None:
+        """Share `work` among the ranks, or have the first do it `alone`."""
+        busy = list(self.processes)[: 1 if alone else None]
         try:
             for connection in busy:
-                connection.send(work)
+                connection.send((work, alone))
             while busy:
                 ready = wait(busy)
                 for connection in [each for each in busy if each in ready]:

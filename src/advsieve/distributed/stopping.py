@@ -4,8 +4,8 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from types import FrameType
 
@@ -26,14 +26,28 @@ until_command_ends = ExitStack()
 """Closed however Hydra ends. Hydra itself tells callbacks only of an orderly end."""
 
 
-def stop_on_signals() -> None:
-    def stop(number: int, frame: FrameType | None) -> None:
-        raise Stopped(number)
+def stop(number: int, frame: FrameType | None) -> None:
+    raise Stopped(number)
 
+
+def stop_on_signals() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
         signal.signal(signal.SIGHUP, stop)
+
+
+@contextmanager
+def ending_on_signals() -> Iterator[None]:
+    """Let signals end the process outright: Python runs no handler while torch waits for other ranks."""
+    ours = [each for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is stop]
+    for number in ours:
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, stop)
 
 
 def exit_after(wait: Callable[[], object]) -> None:

@@ -34,6 +34,7 @@ from advsieve.engine.stages.examples import (
 from advsieve.engine.stages.external import pair
 from advsieve.engine.stages.files import fingerprint
 from advsieve.engine.stages.images import Source, find_source
+from advsieve.engine.stages.learning import TrainingSetup
 from advsieve.engine.stages.targets import (
     FineTunedTarget,
     FitCheck,
@@ -50,8 +51,6 @@ from advsieve.evaluation.controls import FURTHER_CHANGES, USUAL_CHANGES
 from advsieve.evaluation.measurement import STANDARD_FPRS, ScoredPart
 from advsieve.evaluation.outcomes import Outcomes
 from advsieve.evaluation.rates import Rate, proportion
-from advsieve.models.variants import cpu_has_bfloat16
-from advsieve.training.task import TrainingPrecision
 
 
 @dataclass(frozen=True)
@@ -78,9 +77,13 @@ class JobOutputs:
 
 
 class Job:
-    def __init__(self, plan: Plan, cache: Cache, precision: TrainingPrecision, device: torch.device) -> None:
-        self.device = device
-        self.plan, self.cache, self.precision = plan, cache, precision
+    """`has_bfloat16` is of the devices that its stages run on. Its exported detector is put on `device`."""
+
+    def __init__(
+        self, plan: Plan, cache: Cache, setup: TrainingSetup, has_bfloat16: bool, device: torch.device
+    ) -> None:
+        self.plan, self.cache, self.setup = plan, cache, setup
+        self.has_bfloat16, self.device = has_bfloat16, device
         self.seed = plan.settings.seed
         # Clean and adversarial images reach the detector in one form, so that it cannot go by their type.
         self.floating = plan.settings.pixels == "float"
@@ -220,7 +223,7 @@ class Job:
             augmentation,
             model.own_weights,
             seed=self.seed,
-            precision=self.precision,
+            setup=self.setup,
             name=model.name,
         )
 
@@ -233,7 +236,7 @@ class Job:
         source, augmentation = self.training_split, plan.model.settings.augmentation
         return self.cache.ensure(
             PreparedDetector(
-                blank, source, augmentation, seed=self.seed, precision=self.precision, name=plan.detector.name
+                blank, source, augmentation, seed=self.seed, setup=self.setup, name=plan.detector.name
             )
         )
 
@@ -254,7 +257,7 @@ class Job:
             pairing, positions = self.pairings[attack.external], self.splits.parts[part]
             return self.table(pairing.stage(part, positions, self.images(part), judge))
         state = None
-        bfloat16 = attack.has_auto_precision and cpu_has_bfloat16(self.device)
+        bfloat16 = attack.has_auto_precision and self.has_bfloat16
         if attack.needs_fit:
             state = self.cache.ensure(FittedAttack(attack.spec, bfloat16, source, self.images("fit")))
         clean, subject = self.uploader.originals(self.splits.parts[part]), f"{part} images with {attack.name}"
@@ -287,10 +290,10 @@ class Job:
         if not choice.needs.fitting:
             return blank
         examples = self.fit_examples("fit"), self.fit_examples("validation")
-        precision = self.precision if choice.needs.training else None
+        setup = self.setup if choice.needs.training else None
         files = fingerprint(self.cache, choice.files) if choice.files else None
         fitted = self.cache.ensure(
-            FittedDetector(blank, *examples, files, seed=self.seed, precision=precision, name=choice.name)
+            FittedDetector(blank, *examples, files, seed=self.seed, setup=setup, name=choice.name)
         )
         return StoredDetector(blank.spec, blank.target, fitted)
 

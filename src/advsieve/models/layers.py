@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from advsieve.arguments import Count
 from advsieve.errors import require
-from advsieve.models.tuned import TunedModel, batch_size
+from advsieve.memory import batch_size
+from advsieve.models.tuned import TunedModel
 
 Reduction = Callable[[Tensor], Tensor]
 Layer = Annotated[float, Field(ge=0, le=1)] | str

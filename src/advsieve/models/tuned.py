@@ -8,9 +8,10 @@ from itertools import chain
 import torch
 from torch import Tensor, nn
 
+from advsieve.arithmetic import exact
 from advsieve.errors import InputError, require
+from advsieve.memory import ROW_MULTIPLE, batch_size
 from advsieve.models.variants import (
-    ROW_MULTIPLE,
     Network,
     Precision,
     agrees,
@@ -22,25 +23,13 @@ from advsieve.models.variants import (
     response,
 )
 from advsieve.pixels import as_float, check_layout
-
-
-def batch_size(images: Tensor, device: torch.device | None = None) -> int:
-    """Return how many such images to send through a network at once on `device` (by default their own)."""
-    on_cpu = (device or images.device).type == "cpu"
-    most, pixels = (128, 128 * 32 * 32) if on_cpu else (512, 32 * 224 * 224)
-    fitting = min(most, pixels // (images.shape[-2] * images.shape[-1]))
-    return max(ROW_MULTIPLE, fitting - fitting % ROW_MULTIPLE)
+from advsieve.randomness import own_generators
 
 
 @contextmanager
 def isolated(device: torch.device) -> Iterator[None]:
-    """Work with gradients on and autocast off, and hand torch's random state back afterwards."""
-    with (
-        torch.inference_mode(False),
-        torch.enable_grad(),
-        torch.autocast(device.type, enabled=False),
-        torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type),
-    ):
+    """Work exactly and with gradients on, and hand torch's random state back afterwards."""
+    with torch.inference_mode(False), torch.enable_grad(), exact(device), own_generators(device):
         yield
 
 
@@ -96,13 +85,14 @@ class TunedModel:
         if images.requires_grad:
             self._check_gradient(images)
         bfloat16 = precision == "bfloat16" or (precision == "auto" and self._bfloat16_pays)
-        return self._runner(self.probe(images), bfloat16)(images)
+        with exact(self.device):
+            return self._runner(self.probe(images), bfloat16)(images)
 
     def logits(self, images: Tensor) -> Tensor:
         """Return the unchanged float32 model's logits for any number of images, on their device."""
         check_layout(images)
         wants_gradient = images.requires_grad and torch.is_grad_enabled()
-        with torch.set_grad_enabled(wants_gradient), torch.autocast(self.device.type, enabled=False):
+        with torch.set_grad_enabled(wants_gradient), exact(self.device):
             parts = images.split(batch_size(images, self.device))
             logits = [Runner(self.module)(as_float(part.to(self.device))) for part in parts]
             return torch.cat(logits).to(images.device)
@@ -115,6 +105,8 @@ class TunedModel:
                 noise = torch.rand((2, *shape), generator=torch.Generator().manual_seed(0)).to(self.device)
                 try:
                     probe = Probe(noise, self.logits(noise))
+                except torch.OutOfMemoryError:
+                    raise
                 except (RuntimeError, AssertionError) as error:
                     raise InputError(
                         f"The model fails on images of shape {tuple(shape)}: {error} "
@@ -145,6 +137,8 @@ class TunedModel:
             with isolated(self.device):
                 try:
                     probe.expected = response(self.module, probe.images)
+                except torch.OutOfMemoryError:
+                    raise
                 except RuntimeError:  # It ran without gradients, so it is they that fail: NumPy inside, say.
                     probe.expected = probe.logits, torch.zeros_like(probe.images)
         return probe.expected
@@ -158,6 +152,8 @@ class TunedModel:
             probe.differentiable = bool(
                 self._expected(probe)[1].any() or response(self.module, images)[1].any()
             )
+        except torch.OutOfMemoryError:
+            raise
         except RuntimeError:
             probe.differentiable = False
         require(

@@ -1,20 +1,22 @@
 """Faster forms of a frozen model, and the test that each must pass before it is used."""
 
 import copy
+import logging
 from collections.abc import Callable
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
+from advsieve.arithmetic import has_bfloat16
 from advsieve.errors import InputError
+from advsieve.memory import ROW_MULTIPLE
 from advsieve.models.folding import fold_batch_norm
 
 Precision = Literal["auto", "float32", "bfloat16"]
 Network = Callable[[Tensor], Tensor]
 
-ROW_MULTIPLE = 4
-"""Batches are padded to a multiple of this. Stray rows take other kernels, which round differently."""
+logger = logging.getLogger(__name__)
 
 
 def frozen_copy(model: nn.Module) -> nn.Module:
@@ -39,17 +41,9 @@ def frozen_copy(model: nn.Module) -> nn.Module:
     return clone
 
 
-def cpu_has_bfloat16(device: torch.device) -> bool:
-    return (
-        device.type == "cpu"
-        and torch.backends.mkldnn.is_available()
-        and torch.cpu.get_capabilities().get("avx512_bf16", False)
-    )
-
-
 def bfloat16_pays(model: nn.Module, device: torch.device) -> bool:
-    """Say whether `precision=auto` means bfloat16: for convolutions, on a CPU with instructions for it."""
-    return cpu_has_bfloat16(device) and any(isinstance(module, nn.Conv2d) for module in model.modules())
+    """Say whether `precision=auto` means bfloat16: for convolutions, on a device with instructions for it."""
+    return has_bfloat16(device) and any(isinstance(module, nn.Conv2d) for module in model.modules())
 
 
 def pad_rows(rows: Tensor) -> Tensor:
@@ -140,6 +134,11 @@ def fastest_faithful(
             variant = build_variant(model, channels_last=channels_last, bfloat16=bfloat16)
             if all(map(agrees, response(variant, probe), expected, tolerances)):
                 return variant
+        except torch.OutOfMemoryError:
+            raise
         except (RuntimeError, TypeError):  # Such as `.view` on a channels-last tensor.
             continue
+    logger.debug(
+        "No faster form of the model gives its answers in %s.", "bfloat16" if bfloat16 else "float32"
+    )
     return None

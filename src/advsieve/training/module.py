@@ -12,6 +12,7 @@ from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from advsieve.errors import require
+from advsieve.randomness import reseed
 from advsieve.rank import Rank
 from advsieve.training.batches import Batch
 from advsieve.training.synchronized import SynchronizedBatchNorm
@@ -55,24 +56,22 @@ class TaskModule(LightningModule):
     def on_train_epoch_start(self) -> None:
         # Dropout then draws the same numbers whether or not the run was resumed here.
         entropy = np.random.SeedSequence([self.seed, self.current_epoch, self.rank.index])
-        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        reseed(int(entropy.generate_state(1)[0]), self.rank.device)
         self.sums = {phase: torch.zeros(2, device=self.device) for phase in ("training", "validation")}
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
-        with SynchronizedBatchNorm() if self.rank.count > 1 else nullcontext():
-            loss = self.summed_loss("training", batch.columns, batch.draws)
+        with SynchronizedBatchNorm(batch.weight) if self.rank.count > 1 else nullcontext():
+            loss = self.summed_loss("training", batch, batch.draws)
         # Ranks' gradients are averaged, and their shares of the batch may differ in size.
         return loss * self.rank.count / batch.total
 
     def validation_step(self, batch: Batch, index: int) -> None:
-        if len(batch.draws):
-            self.summed_loss("validation", batch.columns, None)
+        self.summed_loss("validation", batch, None)
 
-    def summed_loss(self, phase: str, columns: list[Tensor], draws: Tensor | None) -> Tensor:
-        """Return the loss of one batch, and add it and its accuracy to the sums of `phase`."""
-        losses, accuracies = self.task.objective(self.network, columns, draws)
-        self.sums[phase] += torch.stack([losses.detach().sum(), accuracies.float().sum()])
-        return losses.sum()
+    def summed_loss(self, phase: str, batch: Batch, draws: Tensor | None) -> Tensor:
+        losses, accuracies = self.task.objective(self.network, batch.columns, draws)
+        self.sums[phase] += torch.stack([losses.detach().sum(), accuracies.float().sum()]) * batch.weight
+        return losses.sum() * batch.weight
 
     def close_epoch(self) -> dict[str, float]:
         """Return the epoch's mean losses and accuracies over all ranks, and keep its weights if best."""

@@ -5,6 +5,7 @@ many of its norm layers. Taking over the function serves any network on any devi
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -36,14 +37,17 @@ def batch_norm(
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
+    *,
+    row_weight: int,
 ) -> Tensor:
-    """Do as `torch.nn.functional.batch_norm`, with the same arguments, on the statistics of all ranks."""
+    """Do as `torch.nn.functional.batch_norm`, on the statistics of all ranks whose `row_weight` is not 0."""
     if not training:
         return functional.batch_norm(features, running_mean, running_var, weight, bias, False, momentum, eps)
     values = features.float()
     local_variance, local_mean = torch.var_mean(values, [0, *range(2, values.ndim)], correction=0)
     moments = [torch.ones_like(local_mean), local_mean, local_variance + local_mean.double().square()]
-    count, total, squares = SumOverRanks.apply(torch.stack(moments).double() * values[:, 0].numel())
+    own_count = values[:, 0].numel() * row_weight
+    count, total, squares = SumOverRanks.apply(torch.stack(moments).double() * own_count)
     mean = total / count
     variance = squares / count - mean.square()
     if running_mean is not None and running_var is not None:
@@ -56,9 +60,13 @@ def batch_norm(
 
 
 class SynchronizedBatchNorm(TorchFunctionMode):
-    """Within this context, every batch norm is `batch_norm`."""
+    """Within this context, every batch norm is `batch_norm` with `row_weight`."""
+
+    def __init__(self, row_weight: int) -> None:
+        super().__init__()
+        self.batch_norm = partial(batch_norm, row_weight=row_weight)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        return (batch_norm if func is functional.batch_norm else func)(*args, **(kwargs or {}))
+        return (self.batch_norm if func is functional.batch_norm else func)(*args, **(kwargs or {}))

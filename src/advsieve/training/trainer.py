@@ -4,21 +4,23 @@ import io
 import logging
 import signal
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import torch
-from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins import TorchCheckpointIO
-from pytorch_lightning.strategies import DDPStrategy
 from torch import nn
 
+from advsieve.arithmetic import exact
 from advsieve.errors import require
 from advsieve.rank import Rank
 from advsieve.training.batches import loader
 from advsieve.training.module import TaskModule
-from advsieve.training.task import Recipe, TrainingTask
+from advsieve.training.placement import placement
+from advsieve.training.task import Recipe, TrainingPrecision, TrainingTask
 
 
 class Checkpoints(Protocol):
@@ -41,26 +43,6 @@ class StoredCheckpointIO(TorchCheckpointIO):
         content = io.BytesIO()
         torch.save(checkpoint, content)
         self.checkpoints.save(content.getvalue())
-
-
-class StartedRank(LightningEnvironment):
-    """Shows each rank to Lightning as a node with one device, so that Lightning starts no processes."""
-
-    def __init__(self, rank: Rank) -> None:
-        super().__init__()
-        self.rank = rank
-        self.set_world_size(rank.count)
-        self.set_global_rank(rank.index)
-
-    @property
-    def creates_processes_externally(self) -> bool:
-        return True
-
-    def local_rank(self) -> int:
-        return 0
-
-    def node_rank(self) -> int:
-        return self.rank.index
 
 
 class EpochKeeper(Callback):
@@ -91,13 +73,26 @@ class EpochKeeper(Callback):
         self.bar.close()
 
 
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Hold back Lightning's advice, which is about choices that the user did not make."""
+    names = "pytorch_lightning", "lightning_fabric", "pytorch_lightning.utilities.rank_zero"
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, names):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        yield
+
+
 def train(
     network: nn.Module,
     task: TrainingTask,
     recipe: Recipe,
     *,
     seed: int,
-    precision: Literal["32-true", "bf16-mixed"],
+    precision: TrainingPrecision,
     rank: Rank,
     checkpoints: Checkpoints,
     title: str,
@@ -121,23 +116,15 @@ def train(
     epoch = len(torch.load(resumed, "cpu", weights_only=True, mmap=True)["history"]) if resumed else 0
     training = loader(task.training, recipe.batch_size, seed, rank, epoch)
     require(
-        rows // len(training) >= max(2, rank.count),
-        f"{title} has batches of {rows // len(training)}, and needs at least {max(2, rank.count)}. "
-        "Give it more images or a larger training.batch_size, or use fewer devices.",
+        rows // len(training) >= 2,
+        f"{title} has batches of {rows // len(training)}, and needs at least 2. "
+        "Give it more images or a larger training.batch_size.",
     )
-    for name in ("pytorch_lightning", "lightning_fabric", "pytorch_lightning.utilities.rank_zero"):
-        logging.getLogger(name).setLevel(logging.ERROR)
     module = TaskModule(network.train().to(memory_format=torch.channels_last), task, recipe, seed, rank)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+    with quiet_lightning(), exact(rank.device):
         trainer = Trainer(
-            accelerator=rank.device.type,
-            devices=1 if rank.device.index is None else [rank.device.index],
-            num_nodes=rank.count,
-            strategy=DDPStrategy(broadcast_buffers=False) if rank.count > 1 else "auto",
-            plugins=[StartedRank(rank), StoredCheckpointIO(checkpoints)],
+            **placement(rank, precision, StoredCheckpointIO(checkpoints)),
             callbacks=[EpochKeeper(module, title)],
-            precision=precision,
             max_epochs=recipe.epochs,
             limit_val_batches=None if task.validation else 0,
             num_sanity_val_steps=0,

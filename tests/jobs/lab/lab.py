@@ -11,10 +11,12 @@ import torch
 from torch import nn
 
 from advsieve.attacks import PGD, Attack, TargetableAttack
+from advsieve.cache.shards import HostStage, Layout
 from advsieve.detectors import Detector, Needs
-from advsieve.engine.stages.learning import Training, seeded
+from advsieve.engine.stages.learning import Training
 from advsieve.models import CNN
 from advsieve.pixels import as_float
+from advsieve.randomness import seeded
 from advsieve.rows import batches
 from advsieve.training.classification import Augmentation, Classify
 from advsieve.training.task import Recipe, TrainingTask
@@ -38,6 +40,8 @@ def record(activity, amount):
         time.sleep(600)
     with (notes / activity).open("a") as file:
         file.write(f"{os.getpid()} {amount}\n")
+    with (notes / "cards").open("a") as file:
+        print(os.environ.get("CUDA_VISIBLE_DEVICES"), file=file)
 
 
 class WatchedCNN(CNN):
@@ -86,16 +90,41 @@ class Spy(Detector):
         return (as_float(images) - self.centre).flatten(1).norm(dim=1) - self.target.logits(images).amax(1)
 
 
+@dataclass(frozen=True)
+class Whereabouts(HostStage):
+    """Notes which process makes each of `count` shards."""
+
+    count: int
+
+    kind = activity = "images"
+
+    @property
+    def layout(self):
+        return Layout(self.count, 1)
+
+    def producer(self, device):
+        return lambda rows: {"process": torch.full_like(rows, os.getpid())}
+
+
+@dataclass(frozen=True)
 class SmallTraining:
+    batch_size: int
+
+    placement = "training"
+
     def run(self, draft, rank):
         training = Training(draft, rank, 0, "32-true", "")
         with seeded(0):
             network = nn.Sequential(
                 nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(16, 3)
             )
-            columns = [torch.rand(23, 1, 4, 4), torch.randint(3, (23,))]
+            columns = [torch.rand(22, 1, 4, 4), torch.randint(3, (22,))]
             task = TrainingTask(Classify(Augmentation(shift=1)), columns, [column[:1] for column in columns])
-            training.train(network, task, Recipe(optimizer="sgd", learning_rate=0.1, epochs=3, batch_size=7))
+            training.train(
+                network,
+                task,
+                Recipe(optimizer="sgd", learning_rate=0.03, epochs=3, batch_size=self.batch_size),
+            )
         training.store(network)
 
 

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from advsieve.attacks import Attack, Guard
 from advsieve.cache.entries import Draft, Entry
-from advsieve.cache.shards import Layout, Producer, ShardColumn, ShardedStage, ShardTable
-from advsieve.cache.stage import UNKEYED, Placement, Stage
+from advsieve.cache.shards import HostStage, Layout, Producer, ShardColumn, ShardedStage, ShardTable
+from advsieve.cache.stage import UNKEYED, Stage
 from advsieve.engine.stages.detection import StoredDetector
 from advsieve.engine.stages.targets import StoredTarget
 from advsieve.evaluation.controls import change_images, matched_noise
@@ -136,15 +136,11 @@ class AttackedImages(ShardedStage):
 
 
 @dataclass(frozen=True)
-class Control(ShardedStage):
+class Control(HostStage):
     clean: ShardColumn
 
     kind = "controls"
     activity = "Making harmless controls"
-
-    @property
-    def placement(self) -> Placement:
-        return "coordinator"
 
     @property
     def layout(self) -> Layout:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from advsieve.cache.code import code_digest
 from advsieve.cache.entries import Draft, checksum
-from advsieve.cache.shards import Layout, Producer, ShardedStage, ShardTable
+from advsieve.cache.shards import HostStage, Layout, Producer, ShardTable
 from advsieve.cache.stage import Placement, Stage
 from advsieve.cache.store import Cache
 from advsieve.data.content import is_image
@@ -21,7 +21,7 @@ from advsieve.engine.plan import Plan
 from advsieve.engine.stages.files import UserFiles, fingerprint
 from advsieve.errors import NotRunError, require
 from advsieve.rank import Rank
-from advsieve.rows import batches
+from advsieve.rows import Selection, batches
 from advsieve.spec import ObjectSpec
 
 LOCATION = ("name", "path", "data_root")
@@ -40,6 +40,10 @@ class Source:
     """A checksum of the files' names within the data set, since folders give the labels."""
     preprocessing: Preprocessing
     decoded: ShardTable | None = None
+
+    @property
+    def needs_decoding(self) -> bool:
+        return not self.decoded and any(map(is_image, self.files.paths[:1]))
 
     def open(self) -> LabelledImages:
         if self.decoded:
@@ -94,23 +98,29 @@ class Census(Stage):
 
     kind = "data"
 
+    @property
+    def placement(self) -> Placement:
+        return "ranks" if self.decodes and self.source.needs_decoding else "coordinator"
+
     def outputs(self) -> list[str]:
         return ["count.json"]
 
     def run(self, draft: Draft, rank: Rank) -> None:
         images = self.source.open().images
         if self.decodes:
-            with rank.progress("Checking images", len(images), "image") as bar:
-                for batch in batches(images, 64):
+            own = Selection(images, torch.arange(len(images))[rank.index :: rank.count])
+            with rank.progress("Checking images", len(own), "image") as bar:
+                for batch in batches(own, 64):
                     bar.update(len(batch))
-        draft.write_json("count.json", len(images))
+        if rank.index == 0:
+            draft.write_json("count.json", len(images))
 
     def confirm(self) -> None:
         self.source.files.confirm()
 
 
 @dataclass(frozen=True)
-class PartImages(ShardedStage):
+class PartImages(HostStage):
     """Resized and cropped once, here, so that the attack and the detector start from the same pixels."""
 
     source: Source
@@ -121,7 +131,7 @@ class PartImages(ShardedStage):
 
     @property
     def placement(self) -> Placement:
-        return "coordinator"
+        return super().placement if self.source.needs_decoding else "coordinator"
 
     @property
     def layout(self) -> Layout:

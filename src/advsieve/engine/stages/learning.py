@@ -2,17 +2,15 @@
 
 import logging
 from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import torch
 from torch import nn
 
 from advsieve.cache.entries import Draft
 from advsieve.cache.stage import UNKEYED, Placement, Stage
 from advsieve.models.weights import serialize
+from advsieve.randomness import reseed, seeded
 from advsieve.rank import Rank
 from advsieve.training.task import Recipe, TrainingPrecision, TrainingTask
 
@@ -23,12 +21,13 @@ logger = logging.getLogger(__name__)
 History = list[dict[str, float]]
 
 
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Start every rank from the same weights, whichever jobs the process ran before."""
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
-        yield
+@dataclass(frozen=True)
+class TrainingSetup:
+    """How the hardware sways a training: each of these changes its rounding, and `ranks` also its dropout."""
+
+    precision: TrainingPrecision
+    device_type: str
+    ranks: int
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class Training:
         )
         self.histories.append(history)
         # What follows draws the same numbers whether this training ran now or before a restart.
-        torch.manual_seed(self.seed + len(self.histories))
+        reseed(self.seed + len(self.histories), self.rank.device)
 
     def store(self, module: nn.Module) -> None:
         if self.rank.index == 0:
@@ -84,15 +83,15 @@ class Training:
 
 @dataclass(frozen=True, kw_only=True)
 class LearningStage(Stage):
-    """A stage that ends in weights. `precision` is None if it trains no network to get them."""
+    """A stage that ends in weights. `setup` is None if it trains no network to get them."""
 
     seed: int
-    precision: TrainingPrecision | None
+    setup: TrainingSetup | None
     name: str = field(metadata=UNKEYED)
 
     @property
     def placement(self) -> Placement:
-        return "training" if self.precision else "coordinator"
+        return "training" if self.setup else "coordinator"
 
     def outputs(self) -> list[str]:
         return [WEIGHTS, HISTORY]
@@ -102,6 +101,7 @@ class LearningStage(Stage):
         """Return the module whose weights are to be stored."""
 
     def run(self, draft: Draft, rank: Rank) -> None:
-        training = Training(draft, rank, self.seed, self.precision, f"Training {self.name}")
-        with seeded(self.seed):
+        precision = self.setup.precision if self.setup else None
+        training = Training(draft, rank, self.seed, precision, f"Training {self.name}")
+        with seeded(self.seed, rank.device):  # Every rank starts from the same weights.
             training.store(self.learn(training))

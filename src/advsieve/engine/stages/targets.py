@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from advsieve.cache.entries import Draft, Entry
 from advsieve.cache.loaded import load_once
-from advsieve.cache.shards import Layout, Producer, ShardedStage
+from advsieve.cache.shards import Layout, Producer, ReadingProducer, ShardedStage
 from advsieve.cache.stage import Stage
 from advsieve.engine.stages.files import UserFiles
 from advsieve.engine.stages.images import Source
@@ -145,11 +145,11 @@ class Predictions(ShardedStage):
     def producer(self, device: torch.device) -> Producer:
         target, split = self.target.load(device), self.source.open()
 
-        def predict(rows: Tensor) -> dict[str, Tensor]:
-            target.probe(images := split.images[rows])
+        def predict(rows: Tensor, images: Tensor) -> dict[str, Tensor]:
+            target.probe(images)
             return {"predicted": target.logits(images).argmax(1), "label": split.labels[rows]}
 
-        return predict
+        return ReadingProducer(split.images, predict)
 
     def confirm(self) -> None:
         self.source.files.confirm()

@@ -11,8 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from advsieve.attacks import BehindPreprocessing, Goal
-from advsieve.cache.shards import Layout, Producer, ShardedStage, ShardTable
-from advsieve.cache.stage import Placement
+from advsieve.cache.shards import HostStage, Layout, Producer, ShardedStage, ShardTable
 from advsieve.data.decoding import pixels_of
 from advsieve.data.images import Preprocessing, to_pillow, to_tensor
 from advsieve.engine.stages.examples import UNTARGETED, AttackedImages, attack_columns, verdict_columns
@@ -46,7 +45,7 @@ def image_reader(table: ShardTable) -> Callable[[int], Tensor]:
 
 
 @dataclass(frozen=True)
-class Photos(ShardedStage):
+class Photos(HostStage):
     """A part's files at their own size, or reduced to `longest_side`, as messaging apps reduce them."""
 
     part: PartImages
@@ -54,10 +53,6 @@ class Photos(ShardedStage):
 
     kind = "images"
     activity = "Reading photos"
-
-    @property
-    def placement(self) -> Placement:
-        return "coordinator"
 
     @property
     def layout(self) -> Layout:
@@ -87,6 +82,8 @@ class AttackedPhotos(AttackedImages):
     """`clean` holds `Photos`, which are attacked through `preprocessing`. Those of one shape go together."""
 
     preprocessing: Preprocessing
+
+    shards_on_a_gpu = 1  # Photos are large, and are padded to the largest of a call.
 
     def producer(self, device: torch.device) -> Producer:
         attack, read, labels = self.attack.build(), image_reader(self.clean), self.clean.column("label")
@@ -125,7 +122,7 @@ class Saving:
 
 
 @dataclass(frozen=True)
-class SavedImages(ShardedStage):
+class SavedImages(HostStage):
     """What the model is given for each of `originals`, once that has been saved."""
 
     originals: ShardTable
@@ -133,10 +130,6 @@ class SavedImages(ShardedStage):
 
     kind = "images"
     activity = "Saving images"
-
-    @property
-    def placement(self) -> Placement:
-        return "coordinator"
 
     @property
     def layout(self) -> Layout:
