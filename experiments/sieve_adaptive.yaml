@@ -11,6 +11,7 @@ hydra:
       dataset: cifar10
       detector: sieve
       attack: adaptive
+      attack.method: orthogonal
       samples.evaluation: {small: 100, paper: 1000}
     grids:
       - attack.method: orthogonal,selective,queries,random

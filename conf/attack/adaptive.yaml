@@ -1,4 +1,2 @@
 _target_: advsieve.attacks.Adaptive
 defaults: [/signature/Adaptive@_here_, _self_]
-
-eps: ${dataset.suggested.eps}

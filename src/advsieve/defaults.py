@@ -36,7 +36,10 @@ class Configurable:
 
     @classmethod
     def for_data(cls, data: DataInfo) -> dict[str, Any]:
-        """Return the defaults that depend on `data`, under fixed keys. A nested one may be partial."""
+        """Return the defaults that depend on `data`, under fixed keys.
+
+        A nested one may be partial. One that also depends on the given settings is a function of them.
+        """
         return {}
 
 
@@ -73,7 +76,10 @@ def with_data_defaults(
     factory: Callable[..., Any], given: Mapping[str, Any], data: DataInfo
 ) -> dict[str, Any]:
     """Return `given`, with what the data decides wherever that is left out or is `auto`."""
-    decided = data_defaults(factory, data)
+    decided = {
+        name: value(given) if callable(value) else value
+        for name, value in data_defaults(factory, data).items()
+    }
     left_open = (
         {name: value for name, value in default_settings(factory).items() if name in decided}
         if decided

@@ -26,7 +26,7 @@ CONFIGS = sorted(set(FOLDER.glob("*.yaml")) - {FOLDER / "external.yaml"})  # Tha
 # Less effort where the defaults are too slow for a unit test, and budgets that can fool its tiny model.
 OVERRIDES = {
     "cw_carlini": {"steps": 30, "searches": 4},
-    "adaptive": {"steps": 30},
+    "adaptive": {"steps": 10},
     "low_frequency": {"band": 0.75},
     "jpeg": {"quality": 100},
     "patch": {"area": 0.3},

@@ -26,6 +26,7 @@ from advsieve.detectors import (
     Examples,
     FADetector,
     FeatureSqueezing,
+    MaxSoftmax,
     MedianEBD,
     MultiLID,
     NonLocalEBD,
@@ -124,6 +125,16 @@ def photos_on_and_between_levels():
 
 def bits(images):
     return np.array([stats.entropy(np.unique(image, return_counts=True)[1], base=2) for image in images])
+
+
+def max_softmax():
+    images, weight = photos(), torch.randn(5, 3, 24, 24) / 40
+    logits = (images / 255).flatten(1).double() @ weight.flatten(1).double().T
+    return (
+        attached(MaxSoftmax(), linear(weight)),
+        images,
+        equal_to(1 - special.softmax(logits.numpy(), 1).max(1)),
+    )
 
 
 def feature_squeezing(**chosen):
@@ -269,6 +280,7 @@ def esrm(model):
 
 
 CASES = {
+    "max softmax": max_softmax,
     "squeezing bits": partial(feature_squeezing, bits=4),
     "squeezing median": partial(feature_squeezing, median=2),
     "squeezing non-local": partial(feature_squeezing, non_local=(11, 3, 9)),

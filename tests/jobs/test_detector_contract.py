@@ -117,7 +117,13 @@ def test_two_ranks_fit_a_sieve_that_detects(bench):
 
 
 def test_an_adaptive_attack_meets_a_detector_that_was_fitted_on_pgd(bench):
-    quick = ["detector=spectral", "attack=adaptive", "attack.steps=4", "samples.evaluation=10"]
+    quick = [
+        "detector=spectral",
+        "attack=adaptive",
+        "attack.steps=4",
+        "attack.check_images=1",
+        "samples.evaluation=10",
+    ]
     assert bench.status("-m", *quick, "attack.eps=0.1,0.2") == 0
     assert [bench.result(job)["conditions"]["fit_attack"] for job in (0, 1)] == ["pgd", "pgd"]
     assert "detectors" not in bench.result(1)["job"]["computed"]

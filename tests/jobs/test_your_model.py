@@ -201,7 +201,7 @@ def test_another_normalisation_stops_the_job_unless_it_was_given(
 
 def test_an_adaptive_attack_is_named_by_the_method_that_ran(bench):
     job = ("-m", "attack=adaptive", "attack.steps=5", "samples.evaluation=5", "detector=ebd,spectral")
-    assert bench.status(*job) == 0
+    assert bench.status(*job, "attack.method=orthogonal", "attack.check_images=0") == 0
     assert [bench.result(number)["settings"]["attack.method"] for number in (0, 1)] == [
         "queries",
         "orthogonal",

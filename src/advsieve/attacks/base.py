@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Protocol, Self
 
 import torch
@@ -28,11 +28,13 @@ class AttackResult:
         images: Float32 in [0, 1], also where the attack failed.
         success: For each image, whether the attack reached its goal.
         logits: The judge's logits for `images`.
+        notes: Whatever more the attack tells of each image, by name.
     """
 
     images: Tensor
     success: Tensor
     logits: Tensor
+    notes: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Scorer(Protocol):
@@ -52,10 +54,17 @@ class Guard:
     Args:
         detector: A fitted detector.
         safe_score: An image is done once its score is at most this.
+        threshold: Where the detector flags, if that is above `safe_score`.
     """
 
     detector: Scorer
     safe_score: float
+    threshold: float | None = None
+
+    @property
+    def limit(self) -> float:
+        """The highest score that passes."""
+        return self.safe_score if self.threshold is None else self.threshold
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +93,16 @@ class Attack(Configurable, ABC):
     @abstractmethod
     def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
         """Return adversarial versions of one batch: a private float32 copy, on the model's device."""
+
+    def craft_with_notes(
+        self, model: TunedModel, images: Tensor, goal: Goal
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Return what `craft` does, and a value an image for each of `blank_notes`."""
+        return self.craft(model, images, goal), {}
+
+    def blank_notes(self, count: int) -> dict[str, Tensor]:
+        """Return the notes on `count` images that were not attacked."""
+        return {}
 
     @property
     def effective_eps(self) -> float | None:
@@ -147,26 +166,29 @@ class Attack(Configurable, ABC):
                 f"The judge must have the same {classes} classes as the model that the attack is crafted on.",
             )
             goal = self.choose_goal(source, images, labels, classes)
-            adversarial = within_memory(source.device, lambda: self._craft_all(source, images, goal))
+            adversarial, notes = within_memory(source.device, lambda: self._craft_all(source, images, goal))
             logits = within_memory(judge.device, lambda: judge.logits(adversarial))
             # An image whose label is the fixed target class has not been fooled by keeping it.
             success = goal.reached(logits) & (logits.argmax(1) != labels)
-            return AttackResult(adversarial, success, logits)
+            return AttackResult(adversarial, success, logits, notes)
 
-    def _craft_all(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+    def _craft_all(self, model: TunedModel, images: Tensor, goal: Goal) -> tuple[Tensor, dict[str, Tensor]]:
         adversarial = torch.empty(images.shape, dtype=torch.float32, device=images.device)
+        notes = {name: note.to(images.device) for name, note in self.blank_notes(len(images)).items()}
         size = self.images_at_once(model, images)
         for start in range(0, len(images), size):
             rows = slice(start, start + size)
             clean = images[rows].to(model.device)
-            crafted = self.craft(model, clean.clone(), goal[rows].to(model.device)).detach()
+            crafted, noted = self.craft_with_notes(model, clean.clone(), goal[rows].to(model.device))
             require(
                 crafted.shape == clean.shape,
                 f"{type(self).__name__}.craft must return the shape that it is given, "
                 f"{tuple(clean.shape)}, not {tuple(crafted.shape)}.",
             )
-            adversarial[rows] = self.quantize(project(as_float(crafted), clean, self.effective_eps))
-        return adversarial
+            adversarial[rows] = self.quantize(project(as_float(crafted.detach()), clean, self.effective_eps))
+            for name, note in noted.items():
+                notes[name][rows] = note
+        return adversarial, notes
 
     def quantize(self, images: Tensor) -> Tensor:
         """Return the nearest images that `pixels` allows."""

@@ -63,9 +63,11 @@ def project(adversarial: Tensor, images: Tensor, eps: float | None) -> Tensor:
     return adversarial.clamp_(0, 1) if eps is None else adversarial.clamp_(*bounds(images, eps))
 
 
-def round_within_norm(adversarial: Tensor, images: Tensor, radius: float, order: float) -> Tensor:
-    """Round to grey levels, first shrinking each change as far as its L1 or L2 `radius` requires."""
-    change = project(adversarial, images, None) - images
+def round_within_norm(
+    adversarial: Tensor, images: Tensor, radius: float | Tensor, order: float, stretch: float = 1
+) -> Tensor:
+    """Round each change to grey levels, at the largest scale up to `stretch` that keeps to its `radius`."""
+    change = stretch * (project(adversarial, images, None) - images)
 
     def rounded(share: Tensor) -> Tensor:
         return quantize(images + change * per_image(share), "uint8")

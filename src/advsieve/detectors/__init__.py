@@ -9,6 +9,7 @@ from advsieve.detectors.fadetector import FADetector
 from advsieve.detectors.feature_squeezing import FeatureSqueezing
 from advsieve.detectors.lhe_resnet import LHEResNet
 from advsieve.detectors.mahalanobis import Mahalanobis
+from advsieve.detectors.max_softmax import MaxSoftmax
 from advsieve.detectors.multilid import MultiLID
 from advsieve.detectors.sid import SID
 from advsieve.detectors.sieve import Sieve
@@ -28,6 +29,7 @@ __all__ = [
     "FitData",
     "LHEResNet",
     "Mahalanobis",
+    "MaxSoftmax",
     "MedianEBD",
     "MultiLID",
     "Needs",

@@ -12,11 +12,13 @@ from advsieve.cache.entries import Entry
 from advsieve.cache.shards import ShardedStage, ShardTable
 from advsieve.cache.store import Cache
 from advsieve.detectors.base import MORE_FIT_IMAGES
+from advsieve.engine.adaptive import AdaptiveOutputs, evaluate_adaptive
 from advsieve.engine.doubts import MisfitSearch, doubts_about
 from advsieve.engine.model_choice import ModelChoice
 from advsieve.engine.plan import AttackChoice, Plan
 from advsieve.engine.settings import Upload
 from advsieve.engine.splits import Splits, split_images
+from advsieve.engine.stages.adaptive import Contest
 from advsieve.engine.stages.detection import (
     FittedDetector,
     PreparedDetector,
@@ -74,6 +76,7 @@ class JobOutputs:
     attack: AttackChoice
     """As it really ran."""
     doubts: list[str]
+    adaptive: AdaptiveOutputs
 
 
 class Job:
@@ -108,8 +111,10 @@ class Job:
         name, guard = plan.settings.report_on, None
         if plan.attack.needs_detector:
             # It goes on past the threshold, so that the result also holds at the other standard rates.
-            guard = StoredGuard(detector, calibrate(calibration, max(plan.settings.fpr, *STANDARD_FPRS)))
-        crafted = self.attack(plan.attack, self.final_target(plan.source_model), target, name, guard)
+            rates = max(plan.settings.fpr, *STANDARD_FPRS), plan.settings.fpr
+            guard = StoredGuard(detector, *(calibrate(calibration, rate) for rate in rates))
+        source = self.final_target(plan.source_model)
+        crafted = self.attack(plan.attack, source, target, name, guard)
         clean, attacked = uploader.clean(parts[name]), uploader.attacked(parts[name], crafted, target)
         controls = self.controls(name, crafted)
         clean_scores = self.scores(detector, clean, "clean")
@@ -119,6 +124,10 @@ class Job:
             self.scores(detector, attacked, "attacked")["score"],
             {change: self.scores(detector, table, change)["score"] for change, table in controls.items()},
         )
+        adaptive = AdaptiveOutputs()
+        if guard:
+            contest = Contest(plan.attack.spec, source, guard, clean)
+            adaptive = evaluate_adaptive(plan, contest, target, crafted, scored, calibration, self.cache)
         accuracy, seconds = proportion(labels == predicted), clean_scores["seconds"].mean()
         return JobOutputs(
             self.splits,
@@ -135,6 +144,7 @@ class Job:
             self.training_split if plan.learns_from_training_split else None,
             self.attack_as_run(detector),
             doubts,
+            adaptive,
         )
 
     def controls(self, part: str, crafted: ShardTable) -> dict[str, ShardTable]:

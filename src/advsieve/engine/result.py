@@ -14,11 +14,13 @@ from advsieve.engine.plan import Plan
 from advsieve.engine.stages.files import fingerprint
 from advsieve.engine.stages.images import LOCATION
 from advsieve.evaluation.calibration import calibrate
+from advsieve.evaluation.checks import doubts_from
 from advsieve.evaluation.measurement import all_rates, attack_sizes
 from advsieve.evaluation.paired import JobScores
 from advsieve.evaluation.rates import is_above_chance
 from advsieve.results.result import HEADLINE, Result
 from advsieve.results.settings import setting_texts
+from advsieve.results.text import describe
 from advsieve.spec import GivenObject, ObjectSpec
 
 SHORT = 8
@@ -114,7 +116,12 @@ def make_result(plan: Plan, outputs: JobOutputs, cache: Cache) -> Result:
     plan = replace(plan, attack=outputs.attack)
     fpr, part = plan.settings.fpr, outputs.part
     rates = {"clean_accuracy": outputs.clean_accuracy}
-    rates |= all_rates(part, outputs.calibration, fpr, plan.detector.boundary)
+    rates |= all_rates(part, outputs.calibration, fpr, plan.detector.boundary) | outputs.adaptive.rates
+    of_attack = plan.attack.spec.settings
+    held = conditions(plan) | {"attack_method": of_attack.get("method"), "attack_norm": of_attack.get("norm")}
+    doubts = outputs.doubts + doubts_from(outputs.adaptive.checks, describe(held))
+    if of_attack.get("check_images") == 0:
+        doubts.append(f"With attack.check_images=0, the result of {describe(held)} went without most checks.")
     positions = {name: list(images.positions) for name, images in outputs.splits.parts.items()}
     names = outputs.splits.unseen.image_names()
     headline: dict[str, Any] = {name: rates[name].value for name in HEADLINE}
@@ -122,7 +129,7 @@ def make_result(plan: Plan, outputs: JobOutputs, cache: Cache) -> Result:
         **headline,
         threshold=calibrate(outputs.calibration, fpr),
         above_chance=is_above_chance(rates["detection_rate"], rates["false_positive_rate"]),
-        conditions=conditions(plan) | {"attack_method": plan.attack.spec.settings.get("method")},
+        conditions=held,
         rates=rates,
         attack_sizes=attack_sizes(part.outcomes),
         timings={
@@ -136,7 +143,8 @@ def make_result(plan: Plan, outputs: JobOutputs, cache: Cache) -> Result:
         evaluation_files=[names[position] for position in positions["evaluation"]] if names else None,
         settings=choice_settings(plan, outputs, len(positions["fit"]) + len(positions["validation"]), cache),
         code=plan.code,
-        doubts=outputs.doubts,
+        checks=outputs.adaptive.checks,
+        doubts=doubts,
         scores=JobScores(outputs.calibration, part.clean, part.attacked, part.outcomes.success),
         histories={"target": outputs.target.histories, "detector": outputs.detector.histories},
     )

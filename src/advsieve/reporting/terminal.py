@@ -89,6 +89,10 @@ def print_result(result: Result) -> None:
     for sentence in fitted_on(conditions):
         say(sentence)
     say("The attack " + ("knew" if conditions["attack_knew_detector"] else "did not know") + " the detector.")
+    if result.wins:
+        say("First to evade: " + ", ".join(f"{name} {count}" for name, count in result.wins.items()) + ".")
+    if passed := [name for name, check in result.checks.items() if not check.failed]:
+        say(f"Checks of the attack that passed: {', '.join(passed)}.")
     if result.chance in CHANCE:
         say(CHANCE[result.chance])
     for doubt in result.doubts:

@@ -1,14 +1,18 @@
 """A board holds the rows of one study under one protocol: detectors down, attacks across."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from advsieve.results.naming import Names, natural, protocol_titles
 from advsieve.results.pooling import FIT, PROTOCOL, Row, group_by
+from advsieve.results.settings import setting_number
 
 DETECTION, FALSE_POSITIVES, EVASION = "detection_rate", "false_positive_rate", "evasion_rate"
 SIZE = "samples.evaluation"
+BUDGETS = {"evasion_cost_l2": "evasion_budget_l2", "evasion_cost_linf": "evasion_budget_linf"}
+"""Each cost factor, and its median budget. The first that was measured ranks: whole grey levels often tie."""
 
 
 @dataclass
@@ -39,6 +43,11 @@ class Line:
     @property
     def most_evaded(self) -> Row | None:
         return highest(self.adaptive, EVASION)
+
+    def best_measured(self, name: str) -> Row | None:
+        """Return the adaptive row with the metric `name` from the most images, and of those the lowest."""
+        measured = [row for row in self.adaptive if row[name].value is not None]
+        return min(measured, key=lambda row: (-row[name].total, row[name].value), default=None)
 
     def highest(self, name: str) -> Row:
         """Return the row in which the metric `name` is highest, or any if it was never measured."""
@@ -93,7 +102,41 @@ class Board:
 
     @property
     def doubts(self) -> list[str]:
-        return list(dict.fromkeys(doubt for row in self.rows for doubt in row.doubts))
+        own = [doubt for row in self.rows for doubt in row.doubts]
+        return list(dict.fromkeys([*own, *self.falling_evasion()]))
+
+    def falling_evasion(self) -> Iterator[str]:
+        """Yield a doubt wherever an adaptive attack evades less on the same images with a larger budget."""
+        budgeted = [row for row in self.adaptive if setting_number(row.settings.get("attack.eps", ""))]
+        curves = group_by(
+            budgeted, lambda row: (row.seeds, row.identity(without=["attack.eps", "effective_eps"]))
+        )
+        for curve in curves.values():
+            curve.sort(key=lambda row: setting_number(row.settings["attack.eps"]) or 0)
+            for smaller, larger in pairwise(curve):
+                before, after = smaller[EVASION].value or 0, larger[EVASION].value or 0
+                if after < before:
+                    yield (
+                        f"The result of {self.names.detector(larger)} against {self.names.attack(larger)} "
+                        f"flatters the detector: evasion falls to {after:.1%}, from {before:.1%} at "
+                        f"{smaller.settings['attack.eps']}."
+                    )
+
+    @property
+    def cost(self) -> str | None:
+        """The metric by which the detectors are ranked against an attacker who knows them, if any."""
+        return next((name for name in BUDGETS if any(row[name].value for row in self.adaptive)), None)
+
+    def by_cost(self) -> dict[str, tuple[int, Row]]:
+        """Return each line's place and row by its name, the costliest to evade first.
+
+        Only the ensemble measures that cost, so the rows of a single method are never ranked.
+        """
+        name = self.cost or ""
+        rows = {line.name: row for line in self.ranked if (row := line.best_measured(name))}
+        costs = {line: row[name].value or 0 for line, row in rows.items()}
+        places = {line: 1 + sum(other > own for other in costs.values()) for line, own in costs.items()}
+        return {line: (places[line], rows[line]) for line in sorted(places, key=places.__getitem__)}
 
     @property
     def sizes(self) -> str:

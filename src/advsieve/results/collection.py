@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from advsieve.errors import require
 from advsieve.evaluation.curves import roc
-from advsieve.results.boards import DETECTION, EVASION, FALSE_POSITIVES, Board, make_boards
+from advsieve.results.boards import BUDGETS, DETECTION, EVASION, FALSE_POSITIVES, Board, make_boards
 from advsieve.results.comparing import check_pair, differences
 from advsieve.results.naming import Names
 from advsieve.results.pooling import Row, pool_records, pool_seeds
@@ -16,6 +16,15 @@ from advsieve.results.text import LABELS, written
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+ADAPTIVE = (EVASION, "robust_accuracy", *BUDGETS.values(), *BUDGETS)
+
+
+def adaptive_standing(board: Board, detector: str) -> dict[str, float | None]:
+    """Return the place of `detector` by what it costs an attacker who knows it, and that cost."""
+    if not board.cost or not (standing := board.by_cost().get(detector)):
+        return {}
+    return {"adaptive_rank": standing[0], board.cost: standing[1][board.cost].value}
 
 
 def frame(rows: list[dict[str, Any]]) -> "pd.DataFrame":
@@ -47,7 +56,8 @@ class Results(Sequence[Result]):
     @property
     def doubts(self) -> list[str]:
         """The reasons to distrust any of the results, each once."""
-        return list(dict.fromkeys(doubt for result in self for doubt in result.doubts))
+        own = [doubt for result in self for doubt in result.doubts]
+        return list(dict.fromkeys([*own, *(doubt for board in self.boards() for doubt in board.doubts)]))
 
     def named(self) -> list[tuple[Result, Row, Names]]:
         rows = [pool_seeds([result.record()]) for result in self]
@@ -67,6 +77,7 @@ class Results(Sequence[Result]):
                 {"attack": names.of(row, "attack", False), "detector": names.of(row, "detector")}
                 | {name: getattr(result, name) for name in (*HEADLINE, "threshold", "above_chance", "chance")}
                 | {name: result.conditions.get(name) for name in ("eps", "attack_method", "fpr", "seed")}
+                | {name: result.rates[name].value for name in ADAPTIVE if name in result.rates}
                 | {"doubts": " ".join(result.doubts)}
                 for result, row, names in self.named()
             ]
@@ -84,6 +95,7 @@ class Results(Sequence[Result]):
                     "mean_detection_rate": line.mean,
                     "highest_false_positive_rate": line.highest(FALSE_POSITIVES)[FALSE_POSITIVES].value,
                     "highest_adaptive_evasion_rate": line.most_evaded and line.most_evaded[EVASION].value,
+                    **adaptive_standing(board, line.name),
                     "protocol": board.title,
                     "doubts": " ".join(board.doubts),
                 }

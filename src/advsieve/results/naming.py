@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from advsieve.results.pooling import PROTOCOL, Row, group_by
-from advsieve.results.settings import METHOD, family_of, setting_number
+from advsieve.results.settings import METHOD, NORM, family_of, setting_number
 
 PIXELS = {"uint8": "8-bit pixels", "float": "float pixels"}
 # With more differences than this, a name lists only those from the most common settings.
@@ -51,6 +51,8 @@ class Names:
         name = self.of(row, "attack", with_eps)
         if METHOD in row.settings and " method=" not in name:
             name += f" method={row.settings[METHOD]}"
+        if row.settings.get(NORM) == "l2" and " norm=" not in name:
+            name += " norm=l2"
         if row.settings["source_model"] != row.settings["model"]:
             name += f" from {self.of(row, 'source_model')}"
         return name

@@ -8,14 +8,15 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field, InstanceOf, ValidationError, computed_field
 
 from advsieve.errors import InputError
+from advsieve.evaluation.checks import Check
 from advsieve.evaluation.paired import JobScores
 from advsieve.evaluation.rates import Chance, Rate, against_chance
 from advsieve.results.record import FORMAT, RESULT, Record
 from advsieve.results.settings import SHORT_KEYS, setting_texts
-from advsieve.results.text import describe, written
+from advsieve.results.text import FAILED_CHECKS, describe, win_rates, written
 
 HEADLINE = ("clean_accuracy", "attack_success_rate", "detection_rate", "false_positive_rate", "auroc")
-REPEATED = ("seed", "fit_eps", "own_attacks", "attack_method")
+REPEATED = ("seed", "fit_eps", "own_attacks", "attack_method", "attack_norm")
 """The conditions that tell no jobs apart: the seed, and those that other settings repeat."""
 
 
@@ -31,6 +32,7 @@ class Result(BaseModel):
         rates: Every rate with its count and 95% interval.
         settings: The settings of the data set, models, attacks and detector, as text by dotted key.
         code: Digests of the code that the model, the attack and the detector ran.
+        checks: Each check of an adaptive attack that applied, by name. One that failed is also a doubt.
         doubts: Reasons to distrust the result, each a sentence.
         scores: Every image's score, if the result was made in this process. It is not in the file.
         histories: The epochs of each network that was trained, by role. It is not in the file.
@@ -54,6 +56,7 @@ class Result(BaseModel):
     evaluation_files: list[str] | None
     settings: dict[str, str] = {}
     code: dict[str, str] = {}
+    checks: dict[str, Check] = {}
     doubts: list[str] = []
     job: dict[str, Any] = {}
     scores: InstanceOf[JobScores] | None = Field(None, exclude=True)
@@ -65,6 +68,12 @@ class Result(BaseModel):
     def chance(self) -> Chance | None:
         """Whether detection is above chance, at chance, or measured on too few images to tell."""
         return against_chance(self.rates["detection_rate"], self.rates["false_positive_rate"])
+
+    @property
+    def wins(self) -> dict[str, int]:
+        """On how many images each member of an adaptive ensemble was the first to evade, most first."""
+        counts = {member: self.rates[name].count or 0 for member, name in win_rates(self.rates).items()}
+        return dict(sorted(counts.items(), key=lambda pair: -pair[1]))
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -101,6 +110,8 @@ class Result(BaseModel):
         reported = self.samples[self.conditions["report_on"]]
         shown["samples"] = {"calibration": self.samples["calibration"], "evaluation": reported}
         numbers = {"threshold": self.threshold} | self.attack_sizes | self.timings
+        if self.checks:
+            numbers[FAILED_CHECKS] = sum(check.failed for check in self.checks.values())
         metrics = {name: asdict(rate) for name, rate in self.rates.items()}
         content = {
             "format": FORMAT,

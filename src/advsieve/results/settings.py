@@ -10,6 +10,7 @@ from advsieve.errors import require
 SettingTexts = Mapping[str, str]
 Wanted = Mapping[str, Sequence[str]]
 SHORT_KEYS = {"eps": "attack.eps", "bit_depth": "detector.bit_depth"}
+NORM = "attack.norm"
 METHOD = "attack.method"
 """Known only once the attack has run, since an adaptive one falls back on queries."""
 

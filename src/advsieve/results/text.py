@@ -13,6 +13,11 @@ LABELS = {
     "false_positive_rate": "false-positive rate",
     "auroc": "AUROC",
     "evasion_rate": "evasion rate",
+    "robust_accuracy": "robust accuracy with rejection",
+    "evasion_budget_linf": "median L-infinity budget to evade",
+    "evasion_budget_l2": "median L2 budget to evade",
+    "evasion_cost_linf": "L-infinity cost factor",
+    "evasion_cost_l2": "L2 cost factor",
     "balanced_accuracy": "balanced accuracy",
     "noise_flag_rate": "flagged after random noise",
     "jpeg_flag_rate": "flagged after JPEG",
@@ -21,6 +26,7 @@ LABELS = {
     "sharpen_flag_rate": "flagged after sharpening",
     "gamma_flag_rate": "flagged after a gamma change",
 }
+FAILED_CHECKS, WIN_RATE = "failed_checks", "_win_rate"
 UNMEASURABLE, NOT_RUN = "not measurable", "not run"
 MARKS: dict[Chance | None, str] = {Chance.AT: "* ", Chance.UNKNOWN: "? "}
 MEANINGS = {"* ": "* marks detection at chance.", "? ": "? marks too few images to tell it from chance."}
@@ -30,6 +36,13 @@ def explain_marks(rows: Iterable[Iterable[str]]) -> list[str]:
     """Return a sentence for each mark that a cell of `rows` carries."""
     used = {cell[:2] for row in rows for cell in row}
     return [meaning for mark, meaning in MEANINGS.items() if mark in used]
+
+
+def win_rates(rates: Mapping[str, Rate]) -> dict[str, str]:
+    """Return the members of an adaptive ensemble that won an image, each with the name of its rate."""
+    return {
+        name.removesuffix(WIN_RATE): name for name in rates if name.endswith(WIN_RATE) and rates[name].value
+    }
 
 
 def duration(seconds: float) -> str:
@@ -45,6 +58,8 @@ def number(name: str, value: float | None) -> str:
         return duration(value)
     if re.search("rate|accuracy", name):
         return f"{value:.1%}"
+    if name == "evasion_budget_linf":
+        return f"{value * 255:.3g}/255"
     if name.endswith("_l0"):
         return f"{value:,.0f}"
     return f"{value:.4f}" if "entropy" in name or name == "threshold" else f"{value:.3f}"
@@ -73,6 +88,8 @@ def describe(conditions: Mapping[str, Any]) -> str:
         attack += f" ({method})"
     if eps := conditions["effective_eps"]:
         attack += f" at {eps * 255:.3g}/255"
+    elif conditions.get("attack_norm") == "l2":
+        attack += f" at {conditions['eps']:g} in L2"
     if conditions["source_model"] != conditions["model"]:
         attack += f" from {conditions['source_model']}"
     if upload := conditions.get("upload"):

@@ -65,20 +65,27 @@ def attack_columns(
     images, logits = as_float(clean), target.logits(clean)
     attacked = logits.argmax(1) == labels
     success, aim = torch.zeros_like(attacked), torch.full_like(labels, UNTARGETED)
+    notes = attack.blank_notes(len(labels))
     if attacked.any():
         goal = attack.choose_goal(source, images[attacked], labels[attacked], logits.shape[1])
         if goal.targeted:
             aim[attacked] = goal.classes
         result = attack(source, clean[attacked], labels[attacked], judge=target)
         images[attacked], logits[attacked], success[attacked] = result.images, result.logits, result.success
+        for name, note in result.notes.items():
+            notes[name][attacked] = note
     verdicts = verdict_columns(labels, logits, attacked, success)
-    return image_columns(clean, images, attack.pixels) | verdicts | {"aim": aim}
+    return image_columns(clean, images, attack.pixels) | verdicts | {"aim": aim} | notes
 
 
 @dataclass(frozen=True)
 class StoredGuard:
     detector: StoredDetector
     safe_score: float
+    threshold: float
+
+    def load(self, device: torch.device) -> Guard:
+        return Guard(self.detector.load(device), self.safe_score, self.threshold)
 
 
 @dataclass(frozen=True)
@@ -129,7 +136,7 @@ class AttackedImages(ShardedStage):
         if self.state:
             attack = attack.with_state(load_file(self.state.path(STATE)))
         if self.guard:
-            attack = attack.against(Guard(self.guard.detector.load(device), self.guard.safe_score))
+            attack = attack.against(self.guard.load(device))
         source, target = self.source_model.load(device), self.target.load(device)
         all_images, all_labels = self.clean.column("images"), self.clean.column("label")
         return lambda rows: attack_columns(attack, source, target, all_images[rows], all_labels[rows])

@@ -1,15 +1,25 @@
 """The tables of one board."""
 
+import math
 import statistics
 from collections.abc import Callable
 from functools import partial
 
 from advsieve.reporting.report.table import Table, cell
-from advsieve.results.boards import DETECTION, EVASION, FALSE_POSITIVES, Board, Line, highest
+from advsieve.results.boards import BUDGETS, DETECTION, EVASION, FALSE_POSITIVES, Board, Line, highest
 from advsieve.results.comparing import differences
 from advsieve.results.naming import settings_text
 from advsieve.results.pooling import Row, group_by
-from advsieve.results.text import LABELS, NOT_RUN, UNMEASURABLE, duration, number, written
+from advsieve.results.text import (
+    FAILED_CHECKS,
+    LABELS,
+    NOT_RUN,
+    UNMEASURABLE,
+    duration,
+    number,
+    win_rates,
+    written,
+)
 
 TIMINGS = {"fit_seconds": "fit time", "scoring_seconds_an_image": "time per image"}
 OF_AN_ATTACK = {
@@ -27,6 +37,7 @@ ENTROPIES = {
     for state in ("before", "after")
 }
 ADAPTIVE_NOTE = "Evasion is the share of attacked images that fool the target and are not flagged."
+COST_NOTE = "The cost factor is how many times larger a change must be to pass a known detector as well."
 WIDEST = 7
 
 
@@ -52,6 +63,22 @@ def adaptive_cells(board: Board, line: Line) -> list[str]:
     return [cell(row, EVASION), attack]
 
 
+def checks_cell(row: Row) -> str:
+    if (failed := row[FAILED_CHECKS].value) is None:
+        return NOT_RUN
+    return f"{math.ceil(failed)} failed" if failed else "passed"
+
+
+def cost_cells(board: Board, line: Line) -> list[str]:
+    if not board.cost:
+        return []
+    if not (standing := board.by_cost().get(line.name)):
+        return [NOT_RUN]
+    place, row = standing
+    warning = ", failed a check" if row[FAILED_CHECKS].value else ""
+    return [f"rank {place}: {cell(row, board.cost)}{warning}"]
+
+
 def leaderboard(board: Board) -> Table:
     rows = []
     for line in board.ranked:
@@ -61,14 +88,16 @@ def leaderboard(board: Board) -> Table:
             mean += f" over {measured} of {count}" if measured < count else ""
             headline = [cell(line.worst, DETECTION), line.worst_attack, mean]
         others = [highest_cell(line, FALSE_POSITIVES), *(seconds_cell(line, name) for name in TIMINGS)]
-        rows.append([line.name, *headline, *adaptive_cells(board, line), *others])
+        rows.append([line.name, *headline, *cost_cells(board, line), *adaptive_cells(board, line), *others])
     adaptive = ["adaptive evasion, highest", "adaptive attack"] if board.adaptive else []
-    header = ["detector", "detected, worst case", "worst attack", "detected, mean", *adaptive]
+    cost = [f"adaptive: {LABELS[board.cost]}"] if board.cost else []
+    header = ["detector", "detected, worst case", "worst attack", "detected, mean", *cost, *adaptive]
     header += ["false positives, highest", *TIMINGS.values()]
     notes = [
         f"{board.sizes} The worst case and the mean are over attacks that did not know the detector.",
         "So are the highest false positives, which differ where the detector is fitted anew on each attack.",
         ADAPTIVE_NOTE if adaptive else "No attack here knew it.",
+        *([COST_NOTE] if cost else []),
         *(f"Doubt: {doubt}" for doubt in board.doubts),
     ]
     return Table("Leaderboard", board.title, header, rows, " ".join(notes))
@@ -140,8 +169,29 @@ def attacks(board: Board) -> Table | None:
     return Table("Attacks", board.title, header, rows, note) if rows else None
 
 
+def adaptive_ranking(board: Board) -> Table | None:
+    if not (name := board.cost):
+        return None
+    rows = [
+        [str(place), line, cell(row, name), cell(row, BUDGETS[name]), str(row[name].total), checks_cell(row)]
+        for line, (place, row) in board.by_cost().items()
+    ]
+    header = ["rank", "detector", LABELS[name], LABELS[BUDGETS[name]], "images", "checks"]
+    note = f"{COST_NOTE} Where intervals overlap, the order is not settled."
+    return Table("What an evasion costs", board.title, header, rows, note, 2)
+
+
+def wins_cell(row: Row) -> str:
+    shares = {member: row[name].value or 0 for member, name in win_rates(row.metrics).items()}
+    return ", ".join(f"{member} {shares[member]:.0%}" for member in sorted(shares, key=lambda m: -shares[m]))
+
+
 def adaptive(board: Board) -> Table | None:
-    names, shown = board.names, ("attack_success_rate", DETECTION, EVASION)
+    names, shown = board.names, ["attack_success_rate", DETECTION, EVASION]
+    further: dict[str, Callable[[Row], str]] = {}
+    if any("robust_accuracy" in row.metrics for row in board.adaptive):
+        shown.append("robust_accuracy")
+        further = {"checks": checks_cell, "first to evade": wins_cell}
     rows = [
         [
             names.of(row, "detector"),
@@ -149,10 +199,11 @@ def adaptive(board: Board) -> Table | None:
             names.attack(row),
             *(cell(row, name) for name in shown),
             str(row[EVASION].total),
+            *(write(row) for write in further.values()),
         ]
         for row in board.adaptive
     ]
-    header = ["detector", "fitted on", "attack", *(LABELS[name] for name in shown), "attacked"]
+    header = ["detector", "fitted on", "attack", *(LABELS[name] for name in shown), "attacked", *further]
     return (
         Table("Attacks that knew the detector", board.title, header, rows, ADAPTIVE_NOTE, 3) if rows else None
     )
@@ -185,6 +236,7 @@ def settings(board: Board) -> Table | None:
 TABLES: dict[str, Callable[[Board], Table | None]] = {
     "leaderboard": leaderboard,
     "detection": partial(by_attack, DETECTION, "Detection rate"),
+    "adaptive_ranking": adaptive_ranking,
     "adaptive": adaptive,
     "attacks": attacks,
     "entropy": entropy,

@@ -16,7 +16,7 @@ from advsieve.results.comparing import check_pair
 from advsieve.results.pooling import Row, group_by
 from advsieve.tracking.runs import Gap
 
-ALWAYS_OPEN = ("leaderboard", "detection", "adaptive", "attacks")
+ALWAYS_OPEN = ("leaderboard", "detection", "adaptive_ranking", "adaptive", "attacks")
 CHARTS = (ablation_charts, budget_charts, roc_charts, entropy_charts, gallery_charts)
 
 

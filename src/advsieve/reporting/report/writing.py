@@ -54,7 +54,8 @@ def write_page(folder: Path, found: Found, rows: list[Row], options: argparse.Na
     notes = [f"Jobs: {counted:,}. Repeats, counted once: {repeats:,}. Without a result: {gaps:,}."]
     if seeds > counted:
         notes.append(f"Seeds that ran other code than their job's latest run, left out: {seeds - counted:,}.")
-    notes += dict.fromkeys(f"Doubt in {row.study}: {doubt}" for row in rows for doubt in row.doubts)
+    boards = [(section.study, section.board) for section in sections if section.board]
+    notes += dict.fromkeys(f"Doubt in {study}: {doubt}" for study, board in boards for doubt in board.doubts)
     if terms := " ".join([*options.settings, options.filter]).strip():
         notes.append(f"Only runs with {terms} are shown.")
     panels, pairs = (math.inf, math.inf) if options.full else (PANELS, PAIRS)
