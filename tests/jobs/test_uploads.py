@@ -165,6 +165,18 @@ def test_an_export_measures_each_kind_as_a_job_on_that_kind_does(desk, photos):
         assert kinds[kind].attack_scores == pytest.approx(attacks, abs=1e-4)
 
 
+def test_an_export_for_a_model_that_resizes_every_file_crafts_once(desk, monkeypatch):
+    monkeypatch.setenv("LAB_NOTES", str(desk.notes))
+    desk.work("attacking")
+    result, bundle = export(desk, "detector=ebd", "dataset.resize=32", *OWN_JPEG)
+    assert 0 < sum(count for _, count in desk.work("attacking")) <= result["samples"]["evaluation"]
+    plain, *others = sorted(bundle.description.kinds, key=lambda each: each.kind != PLAIN)
+    assert "input" not in {each.kind.size for each in others}
+    lossless = [score for each in others if each.kind.encoding == "lossless" for score in each.attack_scores]
+    assert lossless
+    assert sorted(plain.attack_scores) == sorted(lossless)
+
+
 def test_an_export_clears_no_kind_on_which_no_attack_worked(desk):
     _, bundle = export(desk, "attack=harmless", "detector=ebd")
     assert {each.shortfall for each in bundle.description.kinds} == {"no attack was measured"}

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,11 +33,15 @@ def image_limits(job: Job) -> dict[str, int]:
     }
 
 
+def resizes_every_file(job: Job) -> bool:
+    preprocessing = job.plan.model.preprocessing
+    return not preprocessing.leaves_alone(preprocessing.input_size)
+
+
 def further_uploads(job: Job) -> Iterator[Upload]:
     """Yield the plain kind, and the others that both this model's files and these images can have."""
-    preprocessing, parts = job.plan.model.preprocessing, job.splits.parts
-    sizes = ["input"] if preprocessing.leaves_alone(preprocessing.input_size) else []
-    if job.splits.unseen.image_names() and parts["calibration"].source.image_names():
+    sizes = [] if resizes_every_file(job) else ["input"]
+    if job.splits.have_own_size:
         sizes.append("own")
     yield Upload()
     for size in sizes:
@@ -72,10 +77,15 @@ def attacked_files(job: Job, outputs: JobOutputs) -> ShardTable | None:
     plan, upload, part = job.plan, job.uploader.upload, job.plan.settings.report_on
     if plan.attack.objection_to(upload) or (job.floating and not upload.is_plain):
         return None
-    crafted = outputs.crafted
-    if upload.size != plan.settings.upload.size:
+    crafted, uploader = outputs.crafted, job.uploader
+    if upload.size == "input" and plan.settings.upload.size == "own" and resizes_every_file(job):
+        # Such a model's inputs are all resized photos, so the attacks on those will do.
+        uploader = replace(
+            uploader, upload=Upload(size="own", longest_side=plan.settings.upload.longest_side)
+        )
+    elif upload.size != plan.settings.upload.size:
         crafted = job.attack(plan.attack, job.final_target(plan.source_model), outputs.target, part)
-    return job.uploader.attacked(job.splits.parts[part], crafted, outputs.target)
+    return uploader.attacked(job.splits.parts[part], crafted, outputs.target)
 
 
 def measure(job: Job, outputs: JobOutputs, kind: Kind) -> Measurement:

@@ -20,6 +20,11 @@ class Splits:
     unseen_count: int
     parts: dict[str, PartImages]
 
+    @property
+    def have_own_size(self) -> bool:
+        """Whether the images are files, and not arrays of the model's input size."""
+        return all(source.image_names() for source in (self.unseen, self.parts["calibration"].source))
+
 
 def split_images(plan: Plan, cache: Cache) -> Splits:
     settings = plan.settings
@@ -49,10 +54,10 @@ def split_images(plan: Plan, cache: Cache) -> Splits:
     for part in needed:
         share = "fit" if part == "validation" else part
         require(positions[part], f"The {part} part has no images. Raise samples.{share} or shares.{share}.")
+    splits = Splits(unseen, count, {part: PartImages(sources[part], positions[part]) for part in positions})
     require(
-        settings.upload.size == "input"
-        or all(source.image_names() for source in (unseen, sources["calibration"])),
+        settings.upload.size == "input" or splits.have_own_size,
         f"upload.size=own needs image files, and {plan.dataset_name} is arrays of the model's input size. "
         "Leave it at input, or give a folder of photos.",
     )
-    return Splits(unseen, count, {part: PartImages(sources[part], positions[part]) for part in positions})
+    return splits
