@@ -63,3 +63,23 @@ def second_checkpoint(tmp_path_factory):
         torch.manual_seed(0)
         save_file(timm.create_model("test_resnet", zero_init_last=False).state_dict(), path)
     return path
+
+
+@pytest.fixture(scope="session")
+def tiny_hub_model(tmp_path_factory):
+    """Return a function that saves an untrained model of `transformers`, with its processor, to a folder."""
+    import transformers
+
+    def save(labels, kind="ViTForImageClassification", processor=None):
+        folder, names = tmp_path_factory.mktemp("hub") / "tiny-vit", dict(enumerate(labels))
+        shape = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+        config = transformers.ViTConfig(
+            image_size=32, patch_size=8, id2label=names, initializer_range=0.3, **shape
+        )
+        torch.manual_seed(0)
+        getattr(transformers, kind)(config).save_pretrained(folder)
+        processor = processor or transformers.ViTImageProcessor(size={"height": 32, "width": 32})
+        processor.save_pretrained(folder)
+        return folder
+
+    return save

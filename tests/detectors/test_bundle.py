@@ -111,7 +111,7 @@ def test_a_detector_in_memory_is_saved_and_a_loaded_one_again(tmp_path, model):
 def test_only_the_same_model_stands_in_for_an_absent_target(tmp_path, model):
     original = fitted(model, None)
     original.save(tmp_path)
-    with pytest.raises(InputError, match=r"model=model.*advsieve scan"):
+    with pytest.raises(InputError, match="can run any code"):
         load_detector(tmp_path, allow=MARGIN)
     loaded = load_detector(tmp_path, allow=MARGIN, model=model)
     assert torch.equal(loaded.score(IMAGES), original.score(IMAGES))

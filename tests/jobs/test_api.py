@@ -193,7 +193,7 @@ def test_a_fitted_detector_is_saved_and_loaded_with_its_model(model, data, tmp_p
     assert detector.description.plain.can_clear
     detector.save(tmp_path / "bundle")
     allow = detector.description.classes()
-    with pytest.raises(InputError, match="model=model"):
+    with pytest.raises(InputError, match="can run any code"):
         advsieve.load_detector(tmp_path / "bundle", allow=allow)
     loaded = advsieve.load_detector(tmp_path / "bundle", model=model, allow=allow)
     assert torch.equal(loaded.score(fresh), detector.score(fresh))

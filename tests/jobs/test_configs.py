@@ -18,7 +18,13 @@ def plan_for(*overrides):
 
 
 @pytest.mark.parametrize(
-    "choice", [f"{group}={name}" for group in locations.GROUPS for name in locations.choices(group)]
+    "choice",
+    [
+        f"{group}={name}"
+        for group in locations.GROUPS
+        for name in locations.choices(group)
+        if name not in ("file", "huggingface")  # These need a model, and have tests of their own.
+    ],
 )
 def test_every_config_meets_its_schema(choice, tmp_path, digits):
     given = {
@@ -29,7 +35,7 @@ def test_every_config_meets_its_schema(choice, tmp_path, digits):
         "dataset=folder": [f"dataset.path={digits}"],
         "attack=external": [f"attack.path={tmp_path}"],
     }
-    assert plan_for(choice, *given.get(choice, [])).classes in (10, 1000)
+    assert plan_for(choice, *given.get(choice, [])).classes in (10, 100, 200, 1000)
 
 
 @pytest.mark.parametrize("model", ["cnn", "resnet20", "vgg16", "resnet50"])

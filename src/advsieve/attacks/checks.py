@@ -25,7 +25,6 @@ def count_classes(model: TunedModel, images: Tensor, labels: Tensor) -> int:
     """Return the model's number of classes, having checked that it gives logits that cover `labels`."""
     outputs = model.probe(images).logits
     classes = outputs.shape[1]
-    require(classes > 1, "The model gives one output an image. Make it return one logit for each class.")
     require(outputs.isfinite().all(), "The model returns NaN or infinite logits. Check its weights.")
     if (outputs >= 0).all() and ((outputs.sum(1) - 1).abs() < 1e-4).all():
         raise InputError("The model returns probabilities, but attacks need logits. Remove its softmax.")

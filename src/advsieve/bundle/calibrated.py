@@ -1,8 +1,9 @@
 """A detector with its thresholds, and its way into and out of a bundle."""
 
+import logging
 import shlex
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,21 +13,27 @@ from torch import Tensor, nn
 
 from advsieve import attacks, detectors, models
 from advsieve.bundle.description import Description
-from advsieve.bundle.destination import DETECTOR_WEIGHTS, PROBE, TARGET_WEIGHTS
+from advsieve.bundle.destination import DETECTOR_WEIGHTS, PROBE, TARGET_FILE, TARGET_WEIGHTS
 from advsieve.bundle.probe import Probe
 from advsieve.bundle.storage import read_description, staging, write_manifest, write_tensors
+from advsieve.bundle.target_file import copy_file, export_file, with_file_in
 from advsieve.data.memory import as_image
 from advsieve.detectors import Detector
 from advsieve.errors import InputError, first_line, require
 from advsieve.models.design import TargetDesign
+from advsieve.models.files import FROM_FILE
+from advsieve.models.target import as_target
 from advsieve.models.tuned import TunedModel
 from advsieve.models.variants import frozen_copy
 from advsieve.pixels import check_layout
 from advsieve.spec import ObjectSpec
 
+logger = logging.getLogger(__name__)
+
 OWN_CLASSES = {
     f"{package.__name__}.{name}" for package in (attacks, detectors, models) for name in package.__all__
-}
+} - {FROM_FILE}
+"""What any bundle may build, as it runs no code but advsieve's and its libraries'."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,10 @@ class CalibratedDetector:
         return self.score(images) > self.threshold
 
     def save(self, folder: str | Path) -> None:
-        """Write a bundle to `folder`, which must be new, empty or an earlier bundle."""
+        """Write a bundle to `folder`, which must be new, empty or an earlier bundle.
+
+        A model that the detector reads and that was handed in as an object goes in through `torch.export`.
+        """
         detector, description = self.detector, self.description
         target = detector.target if detector.needs.target else None
         with staging(Path(folder).expanduser()) as staged:
@@ -76,10 +86,6 @@ class CalibratedDetector:
             write_tensors(staged / PROBE, vars(probe))
             if state := detector.state_dict():
                 write_tensors(staged / DETECTOR_WEIGHTS, state)
-            if target and description.target:
-                weights = self.stored_target or target.module.get_submodule("network").state_dict()
-                write_tensors(staged / TARGET_WEIGHTS, weights)
-            write_manifest(staged, description)
             spec, weights_file = description.detector, stored(staged, DETECTOR_WEIGHTS)
             opening = f"Cannot export {spec.target}: built again from its settings and its state_dict, it"
             try:
@@ -93,6 +99,33 @@ class CalibratedDetector:
             require(
                 is_same, f"{opening} gives other scores. Keep all that it learns in parameters or buffers."
             )
+            if target and description.target:
+                state = self.stored_target or target.module.get_submodule("network").state_dict()
+                write_tensors(staged / TARGET_WEIGHTS, state)
+                copy_file(description.target, staged)
+            elif target:
+                description = replace(description, target=self.export_target(staged, probe))
+            write_manifest(staged, with_file_in(description, Path()))
+
+    def export_target(self, staged: Path, probe: Probe) -> TargetDesign | None:
+        """Store the target as a whole model, if the detector then scores as it does now."""
+        description = self.description
+        try:
+            with torch.random.fork_rng([]):
+                design = export_file(self.detector.target.module, description.preprocessing.shape, staged)
+            write_tensors(staged / TARGET_WEIGHTS, design.build().network.state_dict())
+            weights = stored(staged, DETECTOR_WEIGHTS)
+            rebuilt = assemble(description.detector, weights, design, staged / TARGET_WEIGHTS, "cpu")
+            require(probe.has_same_scores(rebuilt, description.plain), "Exported, it gives other scores")
+        except Exception as error:  # Exporting runs the user's code on stand-ins, which can fail in any way.
+            logger.warning(
+                "The bundle does not hold the model, so load it with model=. torch.export: %s",
+                first_line(error),
+            )
+            for name in (TARGET_FILE, TARGET_WEIGHTS):
+                (staged / name).unlink(missing_ok=True)
+            return None
+        return design
 
 
 def stored(folder: Path, name: str) -> Path | None:
@@ -139,10 +172,12 @@ def assemble(
 def check_allowed(folder: Path, classes: Collection[str], allow: Collection[str]) -> None:
     foreign = sorted(set(classes) - OWN_CLASSES - ({allow} if isinstance(allow, str) else set(allow)))
     options = shlex.join(word for name in foreign for word in ("--allow", name))
+    risk = f"builds {foreign}, from outside advsieve"
+    if foreign == [FROM_FILE]:
+        risk = "holds its model as a whole file, and loading that can run any code"
     require(
         not foreign,
-        f"The bundle {folder} builds {foreign}, from outside advsieve. If you trust that code, pass "
-        f"{options}, or in Python allow={foreign}.",
+        f"The bundle {folder} {risk}. If you trust that code, pass {options}, or in Python allow={foreign}.",
     )
 
 
@@ -157,13 +192,14 @@ def load_detector(
 
     Args:
         folder: the bundle.
-        allow: the full names of the classes from outside advsieve that it may import.
+        allow: the full names of the classes from outside advsieve that it may import. A model that it
+            holds as a whole file needs `advsieve.models.from_file` among them.
         device: where to score.
         model: the target, from images in [0, 1] to logits, in place of one that the bundle cannot build.
             It must answer as the exported one did. It is copied, and ignored by a detector that reads none.
     """
     folder = Path(folder).expanduser()
-    description = read_description(folder)
+    description = with_file_in(read_description(folder), folder.absolute())
     spec, weights = description.detector, stored(folder, DETECTOR_WEIGHTS)
     target_weights = stored(folder, TARGET_WEIGHTS)
     probe = Probe(**load_file(folder / PROBE)) if stored(folder, PROBE) else None
@@ -178,7 +214,9 @@ def load_detector(
             detector = assemble(spec, weights, description.target, target_weights, device)
         else:
             require(isinstance(model, nn.Module), f"model must be a torch.nn.Module, not {type(model)}.")
-            detector = build(spec, weights, lambda: TunedModel(frozen_copy(model).to(device)), device)
+            detector = build(
+                spec, weights, lambda: TunedModel(frozen_copy(as_target(model)).to(device)), device
+            )
     except RuntimeError as error:  # The stored weights do not fit.
         raise InputError(f"{changed} {first_line(error)}") from error
     if model is not None and detector.needs.target:

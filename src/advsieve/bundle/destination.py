@@ -7,7 +7,9 @@ from advsieve.errors import InputError, require
 
 MANIFEST = "bundle.json"
 DETECTOR_WEIGHTS, TARGET_WEIGHTS, PROBE = "detector.safetensors", "target.safetensors", "probe.safetensors"
-TENSOR_FILES = (DETECTOR_WEIGHTS, TARGET_WEIGHTS, PROBE)
+TARGET_FILE = "target.model"
+"""A whole model, from `torch.export` or TorchScript. It is the one file of a bundle that can hold code."""
+TENSOR_FILES = (DETECTOR_WEIGHTS, TARGET_WEIGHTS, PROBE, TARGET_FILE)
 STAGING = ".export-"
 
 

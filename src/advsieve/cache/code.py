@@ -37,6 +37,7 @@ NUMERIC_LIBRARIES = {
     "torch": "torch",
     "torchattacks": "torchattacks",
     "torchvision": "torchvision",
+    "transformers": "transformers",
 }
 """Of the libraries that advsieve itself uses, only these can change a result."""
 LOOKUPS = {"getattr", "globals", "vars", "eval"}

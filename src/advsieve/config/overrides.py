@@ -17,7 +17,8 @@ ROLES = {"fit_attack": "attack", "fit_model": "model", "source_model": "model"}
 SAME = "same"
 """The empty choice that leaves a role to the job's own attack or model. Hydra cannot sweep over null."""
 TEXT_KEY = re.compile(
-    r"\+*(workdir|data_root|export|study|dataset\.(path|classes)|\w*attack\.path|(\w*model|detector)\.checkpoint)"
+    r"\+*(workdir|data_root|export|study|dataset\.(path|classes|labels)|\w*(attack|model)\.path"
+    r"|(\w*model|detector)\.checkpoint)"
 )
 LOCAL_FILE = re.compile(r"(paths|checkpoints)\.[^=]*")
 INNER_KEY = re.compile(r"(\w*attack|detector|\w*model)\.[\w.]+")

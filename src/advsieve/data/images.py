@@ -20,12 +20,14 @@ class Preprocessing:
     Args:
         channels: 1 for grey, or 3 for RGB.
         size: the height of the model's input.
-        resize: what `size` corresponds to before the crop, so at least `size`.
+        resize: what `size` corresponds to before the crop, so usually at least `size`.
         interpolation: the name of one of Pillow's filters.
         squash: whether to give up the image's proportions.
         width: that of the model's input, if it is not `size`.
         keeps_input_size: whether an image that has the input size counts as resized and cropped already.
         bits: how many bits of a 16-bit file's values are in use.
+        border: a colour. With one, the longer side is resized to `resize`, and the rest is filled with it.
+        floors_crop: whether a crop that cannot be centred exactly moves up and left, as in `transformers`.
     """
 
     channels: int
@@ -36,6 +38,8 @@ class Preprocessing:
     width: int | None = None
     keeps_input_size: bool = False
     bits: int = 16
+    border: tuple[int, ...] | None = None
+    floors_crop: bool = False
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -66,14 +70,23 @@ class Preprocessing:
         (width, height), least_width = size, self.resize * self.input_size[0] // self.size
         if self.squash:
             return least_width, self.resize
+        if self.border or (self.width and not self.floors_crop):  # As timm's ResizeKeepRatio rounds.
+            ratio = (max if self.border else min)(width / least_width, height / self.resize)
+            return max(1, round(width / ratio)), max(1, round(height / ratio))
         if height * self.input_size[0] <= width * self.size:
             return self.resize * width // height, self.resize
         return least_width, least_width * height // width
 
     def geometry(self, sides: Sequence[int]) -> list[tuple[int, int]]:
-        """Return for an image's height and width the length after the resize, and where the crop starts."""
+        """Return for an image's height and width the length after the resize, and where the crop starts.
+
+        The start is negative where the resized image is smaller than the input, and is padded.
+        """
         lengths = zip(self.resized((sides[1], sides[0]))[::-1], self.shape[1:], strict=True)
-        return [(length, round((length - kept) / 2)) for length, kept in lengths]
+        return [
+            (length, (int if self.floors_crop or length < kept else round)((length - kept) / 2))
+            for length, kept in lengths
+        ]
 
     def fit(self, image: Image.Image) -> Image.Image:
         """Return `image` resized and cropped."""
@@ -83,11 +96,18 @@ class Preprocessing:
         (height, top), (width, left) = self.geometry((image.height, image.width))
         right, bottom = left + self.input_size[0], top + self.size
         if max(width, height) <= LONGEST_ASPECT * self.resize:
-            return image.resize((width, height), method).crop((left, top, right, bottom))
+            canvas = Image.new(image.mode, self.input_size, self.border or 0)
+            canvas.paste(image.resize((width, height), method), (-left, -top))
+            return canvas
         # A thin strip would grow to gigabytes. Resampling only the crop can round differently, so it is
         # kept for those.
         across, down = image.width / width, image.height / height
-        box = left * across, top * down, right * across, bottom * down
+        box = (
+            max(0, left) * across,
+            max(0, top) * down,
+            min(width, right) * across,
+            min(height, bottom) * down,
+        )
         return image.resize(self.input_size, method, box)
 
 

@@ -38,7 +38,6 @@ from advsieve.engine.stages.files import fingerprint
 from advsieve.engine.stages.images import Source, find_source
 from advsieve.engine.stages.learning import TrainingSetup
 from advsieve.engine.stages.targets import (
-    FineTunedTarget,
     FitCheck,
     ImportedTarget,
     Predictions,
@@ -224,13 +223,14 @@ class Job:
         if settings.checkpoint:
             return ImportedTarget(model.design, fingerprint(self.cache, [settings.checkpoint]))
         if not model.needs_training:
-            return ImportedTarget(model.design, model.pretrained, model.own_weights)
+            return ImportedTarget(model.design, model.origin, model.own_weights)
         source, recipe, augmentation = self.training_split, settings.training, settings.augmentation
-        return (FineTunedTarget if model.pretrained else TrainedTarget)(
+        return TrainedTarget(
             model.design,
             source,
             recipe,
             augmentation,
+            model.origin,
             model.own_weights,
             seed=self.seed,
             setup=self.setup,

@@ -1,9 +1,11 @@
 """From a model's config to a target's design, its preprocessing, and the stage that gives its weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
+
+import torch
 
 from advsieve.arguments import parameters_of, validate
 from advsieve.cache.code import digest_of
@@ -12,9 +14,13 @@ from advsieve.data.images import Preprocessing
 from advsieve.engine.settings import OBJECT, ModelSettings, Node
 from advsieve.errors import require
 from advsieve.models.design import TargetDesign
+from advsieve.models.exported import ExportedModel
+from advsieve.models.files import FROM_FILE, from_file, sha256_of
+from advsieve.models.huggingface import HUGGINGFACE, Published
 from advsieve.models.origin import origin_of_weights
 from advsieve.models.timm_models import is_bare_architecture, pretrained_settings
 from advsieve.spec import GivenObject, ObjectSpec, factory_of
+from advsieve.workdir import absolute
 
 TIMM_NETWORK = "advsieve.models.timm_network"
 
@@ -29,6 +35,12 @@ class ModelChoice:
     needs_training: bool
     own_weights: str | None = None
     """A digest of the weights that the model comes with, as one that is loaded from a file does."""
+    published: Published | None = None
+
+    @property
+    def origin(self) -> Published | str | None:
+        """The hub's model, or the name of timm's weights, that it starts from."""
+        return self.published or self.pretrained
 
     @property
     def is_given(self) -> bool:
@@ -108,24 +120,118 @@ def timm_record(section: str, name: str, network: Node, dataset: Dataset) -> Nod
     return record
 
 
-def timm_input(record: Node, dataset: Dataset) -> tuple[Preprocessing, Sequence[float], Sequence[float]]:
+@dataclass(frozen=True)
+class Network:
+    """What one source of models settles before a job's own settings apply. `node` builds the network."""
+
+    node: Node
+    preprocessing: Preprocessing
+    mean: Sequence[float]
+    std: Sequence[float]
+    name: str | None = None
+    pretrained: str | None = None
+    published: Published | None = None
+    own_weights: str | None = None
+
+
+def timm_input(record: Node, channels: int) -> tuple[Preprocessing, Sequence[float], Sequence[float]]:
     """Return the preprocessing, mean and deviation for weights that timm has a `record` of."""
-    size, squash = record["input_size"][-1], record["crop_mode"] == "squash"
-    own = Preprocessing(
-        dataset.channels, size, int(size / record["crop_pct"]), record["interpolation"], squash
-    )
+    _, height, width = record["input_size"]
     mean, std = (
-        values if len(values) == dataset.channels else [fmean(values)]
+        values if len(values) == channels else [fmean(values)] * channels
         for values in (record["mean"], record["std"])
     )
-    return dataset.preprocessing(own, is_fixed=record["fixed_input_size"]), mean, std
+    preprocessing = Preprocessing(
+        channels,
+        height,
+        int(height / record["crop_pct"]),
+        record["interpolation"],
+        squash=record["crop_mode"] == "squash",
+        width=None if width == height else width,
+        border=tuple(round(255 * value) for value in mean) if record["crop_mode"] == "border" else None,
+    )
+    return preprocessing, mean, std
+
+
+def from_code(section: str, node: Node, settings: ModelSettings, dataset: Dataset) -> Network:
+    """The data set says whether timm's weights are used as they are, fine-tuned, or not at all."""
+    name = settings.pretrained if dataset.pretrained_use else None
+    # With a checkpoint, the user may have trained an architecture that timm has no weights for.
+    if not name or (settings.checkpoint and is_bare_architecture(name)):
+        return Network(node, dataset.preprocessing(), dataset.mean, dataset.std)
+    record = timm_record(section, name, node, dataset)
+    own, mean, std = timm_input(record, dataset.channels)
+    preprocessing = dataset.preprocessing(own, is_fixed=record["fixed_input_size"])
+    return Network(
+        {"_target_": TIMM_NETWORK, "architecture": name}, preprocessing, mean, std, pretrained=name
+    )
+
+
+def from_model_file(section: str, node: Node, settings: ModelSettings, dataset: Dataset) -> Network:
+    """An exported model tells its input size. Nothing in the file tells its normalisation."""
+    require(node.get("path"), f"{section}=file needs {section}.path=FILE, from torch.export or TorchScript.")
+    path, preprocessing = absolute(node["path"]), dataset.preprocessing()
+    model = from_file(path)
+    channels, height, width = model.input_shape if isinstance(model, ExportedModel) else (None, None, None)
+    if channels in (1, 3) and height and width:
+        resize = int(height / dataset.crop_share)
+        own = Preprocessing(channels, height, resize, width=None if width == height else width)
+        preprocessing = replace(dataset.preprocessing(own, is_fixed=True), channels=channels)
+    mean, std = (
+        values if len(values) == preprocessing.channels else [fmean(values)]
+        for values in (dataset.mean, dataset.std)
+    )
+    digest = sha256_of(path)
+    node = node | {"path": str(path), "sha256": digest}
+    return Network(node, preprocessing, mean, std, settings.name or path.name, own_weights=digest)
+
+
+def from_hub(section: str, node: Node, settings: ModelSettings, dataset: Dataset) -> Network:
+    """A model of `transformers` brings its preprocessing, and names for its outputs."""
+    published, names = Published(str(settings.name)), list(dataset.class_names())
+    config, labels = published.config(), published.labels()
+    require(
+        len(labels) == dataset.classes or settings.retrain or settings.checkpoint,
+        f"{published.name} has {len(labels)} classes, and {dataset.name} has {dataset.classes}. Choose the "
+        f"data set that it was trained for, or fine-tune it with {section}.retrain=true.",
+    )
+    found = published.processing(config.get("num_channels", 3))
+    node = node | {"config": config, "is_bgr": found.is_bgr}
+    if names != labels and sorted(names) == sorted(labels):
+        node["outputs"] = [labels.index(name) for name in names]
+    own = found.preprocessing
+    preprocessing = replace(dataset.preprocessing(own, is_fixed=True), channels=own.channels)
+    network = Network(node, preprocessing, found.mean, found.std, published.title)
+    if settings.checkpoint:
+        return network
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)  # A bare backbone is given a random head.
+        digest = digest_of(published.weights(config, len(labels), keeps_head=not settings.retrain))
+    return replace(network, published=published, own_weights=digest)
+
+
+SOURCES = {FROM_FILE: from_model_file, HUGGINGFACE: from_hub}
+
+
+def with_model_classes(dataset: Node, model: Node) -> Node:
+    """Return the config of a data set whose open `classes` are those that a trained model of the hub names."""
+    is_open = "classes" in dataset and dataset["classes"] is None
+    if (
+        is_open
+        and model.get("_target_") == HUGGINGFACE
+        and not (model.get("retrain") or model.get("checkpoint"))
+    ):
+        labels = Published(str(model.get("name"))).labels()
+        if labels[0] != "LABEL_0":  # What `transformers` calls a class that was given no name.
+            return dataset | {"classes": labels}
+    return dict(dataset)
 
 
 def choose_model(section: str, name: str, node: Node, dataset: Dataset, suggested: Node) -> ModelChoice:
-    """The data set says whether timm's weights are used as they are, fine-tuned, or not at all."""
+    """Return the model that `node` describes, for `dataset`, whose `suggested` settings fill any gaps."""
     usual = {key: suggested.get(key) for key in ("training", "augmentation")}
     given = node.get(OBJECT)
-    own, network = ({"name": node["name"]}, {}) if given else split_settings(section, node)
+    own, arguments = ({"name": node["name"]}, {}) if given else split_settings(section, node)
     settings: ModelSettings = validate(ModelSettings, for_size(usual | own, dataset.size), section)
     if given:
         design = TargetDesign(given, [0.0], [1.0])
@@ -134,28 +240,24 @@ def choose_model(section: str, name: str, node: Node, dataset: Dataset, suggeste
         settings.checkpoint is None or settings.checkpoint.is_file(),
         f"{section}.checkpoint: there is no file {settings.checkpoint}. Give safetensors or a state dict.",
     )
-    pretrained = settings.pretrained if dataset.pretrained_use else None
-    if pretrained and settings.checkpoint and is_bare_architecture(pretrained):
-        pretrained = None  # The user has trained an architecture that timm has no weights for.
-    mean: Sequence[float]
-    std: Sequence[float]
-    preprocessing, mean, std = dataset.preprocessing(), dataset.mean, dataset.std
-    if pretrained:
-        preprocessing, mean, std = timm_input(timm_record(section, pretrained, network, dataset), dataset)
-        network = {"_target_": TIMM_NETWORK, "architecture": pretrained}
-    shape = {"channels": dataset.channels, "size": preprocessing.size}
+    network = SOURCES.get(str(node.get("_target_")), from_code)(section, arguments, settings, dataset)
+    preprocessing, channels = network.preprocessing, network.preprocessing.channels
+    offered = {"classes": dataset.classes, "num_classes": dataset.classes, "size": preprocessing.size}
     design = TargetDesign(
-        ObjectSpec.checked(section, network, classes=dataset.classes, num_classes=dataset.classes, **shape),
-        per_channel(f"{section}.mean", mean if settings.mean is None else settings.mean, dataset.channels),
-        per_channel(f"{section}.std", std if settings.std is None else settings.std, dataset.channels),
+        ObjectSpec.checked(section, network.node, channels=channels, **offered),
+        per_channel(f"{section}.mean", network.mean if settings.mean is None else settings.mean, channels),
+        per_channel(f"{section}.std", network.std if settings.std is None else settings.std, channels),
     )
-    is_ready = settings.checkpoint or (pretrained and dataset.pretrained_use == "as_they_are")
+    is_ready = settings.checkpoint or (network.pretrained and dataset.pretrained_use == "as_they_are")
     require(
         not (is_ready and settings.retrain),
         f"{section}.retrain is for a _target_ that comes with weights, not for a checkpoint or timm's.",
     )
-    weights = None
+    weights = network.own_weights
     if not is_ready and not design.network.target.startswith("advsieve."):
         weights = own_weights(section, design.network, settings.retrain)
     trains = not is_ready and bool(settings.retrain or not weights)
-    return ModelChoice(settings.name or name, settings, design, preprocessing, pretrained, trains, weights)
+    name = network.name or settings.name or name
+    return ModelChoice(
+        name, settings, design, preprocessing, network.pretrained, trains, weights, network.published
+    )

@@ -13,7 +13,7 @@ from advsieve.cache.stage import code_of
 from advsieve.data import Dataset, ExternalImages
 from advsieve.defaults import DataInfo, with_data_defaults
 from advsieve.detectors import Detector, Needs
-from advsieve.engine.model_choice import ModelChoice, choose_model
+from advsieve.engine.model_choice import ModelChoice, choose_model, with_model_classes
 from advsieve.engine.objects import specify
 from advsieve.engine.settings import OBJECT, Node, Samples, Settings, Upload, read_fractions, read_settings
 from advsieve.errors import InputError, require
@@ -182,7 +182,7 @@ def usual_eps(suggested: Node) -> Any:
 def make_plan(config: Node, choices: Mapping[str, str]) -> Plan:
     """`choices` names the config that was chosen for each section."""
     settings = read_settings(config)
-    dataset_node = dict(settings.dataset)
+    dataset_node = with_model_classes(settings.dataset, settings.model)
     suggested = dataset_node.pop("suggested", {})
     spec = dataset_node.get(OBJECT) or ObjectSpec.checked(
         "dataset", dataset_node, data_root=settings.data_root

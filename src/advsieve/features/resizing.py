@@ -14,8 +14,10 @@ from advsieve.data.images import Preprocessing
 def resampling_weights(side: int, resized: int, start: int, size: int, interpolation: str) -> np.ndarray:
     """Return the `side` x `size` matrix that resizes and crops one axis: Pillow's resize of the identity."""
     identity = Image.fromarray(np.eye(side, dtype=np.float32))
-    box = (start * side / resized, 0, (start + size) * side / resized, side)
-    return np.array(identity.resize((size, side), Image.Resampling[interpolation.upper()], box))
+    first, last = max(0, start), min(resized, start + size)
+    box = (first * side / resized, 0, last * side / resized, side)
+    weights = identity.resize((last - first, side), Image.Resampling[interpolation.upper()], box)
+    return np.pad(np.array(weights), ((0, 0), (first - start, start + size - last)))
 
 
 def resize_and_crop(images: Tensor, preprocessing: Preprocessing) -> Tensor:
@@ -32,4 +34,5 @@ def resize_and_crop(images: Tensor, preprocessing: Preprocessing) -> Tensor:
             sides, preprocessing.geometry(sides), preprocessing.shape[1:], strict=True
         )
     )
-    return (down.T @ images @ across).clamp(0, 1)
+    border = images.new_tensor(preprocessing.border or [0]).view(-1, 1, 1) / 255
+    return (down.T @ (images - border) @ across + border).clamp(0, 1)

@@ -39,11 +39,10 @@ class TargetDesign:
                 f"{misfit}'s {' x '.join(map(str, shape))} images: {first_line(error)} "
                 "Choose another model, or for a folder set dataset.size and dataset.channels."
             ) from error
-        returned = getattr(logits, "shape", None)
         require(
-            returned == (2, classes),
+            logits.shape == (2, classes),
             f"{misfit}: it must return {classes} logits an image, but for two images it returns "
-            f"{tuple(returned) if returned else type(logits).__name__}. "
-            "Choose another model, or for a folder list the model's classes as dataset.classes.",
+            f"{tuple(logits.shape)}. Choose another model, or for a folder list the model's classes as "
+            "dataset.classes. Of several outputs, the first is taken for the logits.",
         )
         TunedModel(target).probe(blank)

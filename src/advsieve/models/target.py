@@ -3,11 +3,20 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
+
+from advsieve.models.outputs import as_logits
+
+fx.wrap("as_logits")  # Tracing, which folds batch norms, cannot follow its branches.
 
 
 class Target(nn.Module):
-    """A network behind its normalisation, so that attacks and detectors see plain [0, 1] images."""
+    """A network behind its normalisation, so that attacks and detectors see plain [0, 1] images.
+
+    Args:
+        network: from normalised images to logits.
+        mean, std: one number, or one for each channel.
+    """
 
     mean: Tensor
     std: Tensor
@@ -19,5 +28,10 @@ class Target(nn.Module):
         self.register_buffer("std", torch.tensor(std, dtype=torch.float32).view(1, -1, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.network((images - self.mean) / self.std)
-        return logits
+        """Return the logits of `images`, in whatever form the network gives them."""
+        return as_logits(self.network((images - self.mean) / self.std))
+
+
+def as_target(model: nn.Module) -> Target:
+    """Return a model of [0, 1] images as a job holds it. A detector's weights and layers go by those names."""
+    return model if isinstance(model, Target) else Target(model, [0.0], [1.0])

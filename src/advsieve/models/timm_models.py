@@ -20,6 +20,22 @@ def check_architecture(name: str) -> None:
         raise InputError(f"timm has no architecture {name!r}. {hint}")
 
 
+def is_fixed(name: str) -> bool:
+    import timm
+
+    record = timm.get_pretrained_cfg(name.partition(".")[0])
+    return bool(record and record.fixed_input_size)
+
+
+def timm_options(name: str, channels: int, classes: int, size: int) -> dict[str, int]:
+    """Return the arguments of `create_model`. A transformer has to be told of another input size."""
+    import timm
+
+    options = {"in_chans": channels, "num_classes": classes}
+    record = timm.get_pretrained_cfg(name) if is_fixed(name) else None
+    return options | {"img_size": size} if record and record.input_size[1] != size else options
+
+
 def timm_network(
     *, architecture: str, channels: int = 3, classes: int = 1000, size: int = 224, stem: Stem = "standard"
 ) -> nn.Module:
@@ -31,7 +47,13 @@ def timm_network(
     import timm
 
     check_architecture(architecture)
-    network: Any = timm.create_model(architecture.partition(".")[0], in_chans=channels, num_classes=classes)
+    # The tag stays where the input size is fixed, as one architecture has weights for several sizes.
+    name = (
+        architecture
+        if timm.is_model_pretrained(architecture) and is_fixed(architecture)
+        else architecture.partition(".")[0]
+    )
+    network: Any = timm.create_model(name, **timm_options(name, channels, classes, size))
     is_resnet = isinstance(network, timm.models.resnet.ResNet)
     if stem != "standard" and size <= SMALL_IMAGE and is_resnet:
         network.conv1 = nn.Conv2d(channels, network.bn1.num_features, 3, padding=1, bias=False)

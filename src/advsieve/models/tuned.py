@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from advsieve.arithmetic import exact
 from advsieve.errors import InputError, require
 from advsieve.memory import ROW_MULTIPLE, batch_size
+from advsieve.models.outputs import as_logits
 from advsieve.models.variants import (
     Network,
     Precision,
@@ -46,11 +47,8 @@ class Runner:
         if batch.requires_grad:
             # A channels-last gradient would break callers that `.view` it, as torchattacks does.
             batch.register_hook(lambda gradient: gradient.contiguous())
-        logits = self.network(batch)
-        require(
-            isinstance(logits, Tensor) and logits.ndim == 2 and len(logits) == len(batch),
-            "The model must return one tensor of logits, N x classes. Wrap it in a module that does.",
-        )
+        logits = as_logits(self.network(batch))
+        require(len(logits) == len(batch), "The model must return one row of logits for each image.")
         return logits[: len(images)]
 
 

@@ -12,6 +12,7 @@ from advsieve.arithmetic import has_bfloat16
 from advsieve.errors import InputError
 from advsieve.memory import ROW_MULTIPLE
 from advsieve.models.folding import fold_batch_norm
+from advsieve.models.outputs import as_logits
 
 Precision = Literal["auto", "float32", "bfloat16"]
 Network = Callable[[Tensor], Tensor]
@@ -86,7 +87,7 @@ def build_variant(model: nn.Module, *, channels_last: bool, bfloat16: bool) -> N
 
     def run(images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, torch.bfloat16, enabled=bfloat16):
-            logits: Tensor = network(images.contiguous(memory_format=layout))
+            logits = as_logits(network(images.contiguous(memory_format=layout)))
         return logits.float()
 
     return run
@@ -96,7 +97,7 @@ def response(network: Network, images: Tensor) -> tuple[Tensor, Tensor]:
     """Return the logits, and the input gradient of a fixed mix of them: zeros if there is none."""
     with torch.enable_grad():
         point = images.detach().clone().requires_grad_()
-        logits = network(point.clone())
+        logits = as_logits(network(point.clone()))
         if not logits.requires_grad:
             return logits, torch.zeros_like(images)
         mix = logits * torch.linspace(-1, 1, logits.shape[1], device=logits.device)

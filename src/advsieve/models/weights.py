@@ -1,13 +1,29 @@
 """Reading users' checkpoints, and writing our own, without unpickling any code."""
 
-from collections.abc import Mapping
+import logging
+import zipfile
+from collections import Counter
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 
 from advsieve.errors import InputError, require
+from advsieve.models.files import format_of, refuse_onnx
+
+logger = logging.getLogger(__name__)
+
+USUAL_EXTRAS = [
+    "argparse.Namespace",
+    "numpy.dtype",
+    "numpy.ndarray",
+    *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("scalar", "_reconstruct")),
+]
+"""For files from before torch 1.6, which cannot be asked what they name."""
+USUAL_WRAPPERS = {"", "module", "_orig_mod", "model", "net", "network"}
 
 
 def serialize(tensors: Mapping[str, Tensor]) -> bytes:
@@ -18,35 +34,93 @@ def serialize(tensors: Mapping[str, Tensor]) -> bytes:
     )
 
 
+class Ignored:
+    """Stands in for each class and function that a checkpoint names, so that none is imported or called."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+def read_pickled(path: Path) -> object:
+    """Return what `torch.save` wrote, with `Ignored` for all but tensors and plain values."""
+    names = get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else USUAL_EXTRAS
+    with safe_globals([(Ignored, name) for name in names]):
+        return torch.load(path, map_location="cpu", weights_only=True)
+
+
 def read_checkpoint(path: Path) -> dict[str, Tensor]:
     """Return the weights in a safetensors file, or in a state dict saved by torch or Lightning."""
+    if path.suffix.lower() != ".safetensors":
+        refuse_onnx(path)
+        kind = format_of(path)
+        require(not kind, f"{path} is a whole {kind} model. Give it as model=file model.path={path}.")
     try:
-        if path.suffix.lower() == ".safetensors":
-            return safetensors.torch.load_file(path)
-        weights = torch.load(path, map_location="cpu", weights_only=True)
+        weights = (
+            safetensors.torch.load_file(path) if path.suffix.lower() == ".safetensors" else read_pickled(path)
+        )
     except Exception as error:  # A damaged pickle can raise almost anything.
         raise InputError(
-            f"Cannot read the checkpoint {path}: it is damaged, or holds Python objects besides weights. "
-            "Save it with safetensors, or as torch.save(model.state_dict(), path)."
+            f"Cannot read the checkpoint {path}: it is damaged, or holds Python objects that cannot be "
+            "skipped. Save it with safetensors, or as torch.save(model.state_dict(), path)."
         ) from error
+    require(
+        not isinstance(weights, Ignored),
+        f"{path} is a pickled Python object, as from torch.save(model), and is never unpickled. Save "
+        "model.state_dict(), or give a function of your own that loads it as model._target_.",
+    )
     if isinstance(weights, Mapping):
         wrappers = ("state_dict", "model_state_dict", "model", "net")
         weights = next((weights[key] for key in wrappers if isinstance(weights.get(key), Mapping)), weights)
-    require(
-        isinstance(weights, Mapping) and weights and all(isinstance(v, Tensor) for v in weights.values()),
-        f"The checkpoint {path} holds no state dict. Save it as torch.save(model.state_dict(), path).",
-    )
+    if not (
+        isinstance(weights, Mapping) and weights and all(isinstance(v, Tensor) for v in weights.values())
+    ):
+        raise InputError(
+            f"The checkpoint {path} holds no state dict. Save it as torch.save(model.state_dict(), path)."
+        )
     return dict(weights)
 
 
+def without_prefix(
+    weights: Mapping[str, Tensor], expected: Collection[str], origin: str
+) -> dict[str, Tensor]:
+    """Return the part that has most of the `expected` names, such as a Lightning module's `model.`."""
+    votes = Counter(
+        name[:start]
+        for name in weights
+        for start in (0, *(place + 1 for place, letter in enumerate(name) if letter == "."))
+        if name[start:] in expected
+    )
+    best = [prefix for prefix, count in votes.items() if count == max(votes.values())] or [""]
+    usual = [prefix for prefix in best if set(prefix.split(".")) <= USUAL_WRAPPERS]
+    require(
+        len(usual or best) == 1,
+        f"{origin} holds several such models, under {' and '.join(best)} Save the one to use on its own.",
+    )
+    (prefix,) = usual or best
+    if others := sorted({name.rpartition(".")[0] or name for name in weights if not name.startswith(prefix)}):
+        logger.warning("%s: using %s*, and leaving out %s.", origin, prefix, ", ".join(others[:3]))
+    return {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
+
+
+def with_head_renamed(weights: dict[str, Tensor], expected: Collection[str]) -> dict[str, Tensor]:
+    """Where all else agrees, the last layer may go by another name, as `linear` does for `fc`."""
+    theirs = {name.rpartition(".")[0] for name in weights if name not in expected}
+    ours = [name.rpartition(".")[0] for name in expected][-1:]
+    if len(theirs) != 1 or not ours or f"{ours[0]}.weight" in weights:
+        return weights
+    return {
+        name if name in expected else f"{ours[0]}.{name.rpartition('.')[2]}": value
+        for name, value in weights.items()
+    }
+
+
 def load_weights(network: nn.Module, weights: Mapping[str, Tensor], origin: str) -> None:
-    """Load all of `weights`, less the prefixes that DataParallel, torch.compile or Lightning add."""
+    """Load all of `network` from `weights`, which may lie under a prefix. `origin` names them in errors."""
     expected = network.state_dict()
-    while not expected.keys() & weights.keys():
-        prefixes = {name.partition(".")[0] if "." in name else None for name in weights}
-        if len(prefixes) != 1 or None in prefixes:
-            break
-        weights = {name.partition(".")[2]: value for name, value in weights.items()}
+    weights = with_head_renamed(without_prefix(weights, expected, origin), expected)
     faults = [
         f"{name} is missing"
         for name in expected

@@ -1,4 +1,4 @@
-"""The target's weights, from a checkpoint, from timm or from training, and its answers on clean images."""
+"""The target's weights, from a checkpoint, from a hub or from training, and its answers on clean images."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +15,9 @@ from advsieve.engine.stages.images import Source
 from advsieve.engine.stages.learning import HISTORY, WEIGHTS, History, LearningStage, Training
 from advsieve.errors import require
 from advsieve.models.design import TargetDesign
+from advsieve.models.huggingface import Published
 from advsieve.models.target import Target
-from advsieve.models.timm_models import pretrained_weights
+from advsieve.models.timm_models import pretrained_weights, timm_options
 from advsieve.models.tuned import TunedModel
 from advsieve.models.weights import load_weights, read_checkpoint, serialize
 from advsieve.rank import Rank
@@ -58,12 +59,28 @@ class FitCheck(Stage):
         self.design.check_fit(self.shape, self.classes)
 
 
+def with_weights(
+    design: TargetDesign, origin: UserFiles | Published | str | None, *, keeps_head: bool
+) -> Target:
+    """`origin` is the user's checkpoint, a model of the hub, the name of timm's weights, or None for its own."""
+    target, settings = design.build(), design.network.settings
+    if isinstance(origin, UserFiles):
+        load_weights(target.network, read_checkpoint(origin.paths[0]), f"The checkpoint {origin.paths[0]}")
+    elif isinstance(origin, Published):
+        weights = origin.weights(settings["config"], settings["classes"], keeps_head=keeps_head)
+        load_weights(target.network, weights, origin.name)
+    elif origin:
+        options = timm_options(origin, settings["channels"], settings["classes"], settings["size"])
+        load_weights(target.network, pretrained_weights(origin, **options), f"timm's {origin}")
+    return target
+
+
 @dataclass(frozen=True)
 class ImportedTarget(Stage):
-    """`origin` is the user's checkpoint, the name of timm's weights, or None for `own_weights`."""
+    """A target that is used as it was trained elsewhere."""
 
     design: TargetDesign
-    origin: UserFiles | str | None
+    origin: UserFiles | Published | str | None
     own_weights: str | None = None
 
     kind = "targets"
@@ -72,12 +89,7 @@ class ImportedTarget(Stage):
         return [WEIGHTS]
 
     def run(self, draft: Draft, rank: Rank) -> None:
-        network = self.design.build().network
-        if isinstance(self.origin, str):
-            load_weights(network, pretrained_weights(self.origin), f"timm's {self.origin}")
-        elif self.origin:
-            path = self.origin.paths[0]
-            load_weights(network, read_checkpoint(path), f"The checkpoint {path}")
+        network = with_weights(self.design, self.origin, keeps_head=True).network
         draft.write(WEIGHTS, serialize(network.state_dict()))
 
     def confirm(self) -> None:
@@ -87,19 +99,19 @@ class ImportedTarget(Stage):
 
 @dataclass(frozen=True)
 class TrainedTarget(LearningStage):
+    """With an `origin` it starts from those weights, and from a new last layer if the classes differ."""
+
     design: TargetDesign
     source: Source
     recipe: Recipe
     augmentation: Augmentation
+    origin: Published | str | None
     own_weights: str | None
 
     kind = "targets"
 
-    def start(self) -> Target:
-        return self.design.build()
-
     def learn(self, training: Training) -> nn.Module:
-        split, target = self.source.open(), self.start()
+        split, target = self.source.open(), with_weights(self.design, self.origin, keeps_head=False)
         training.train(
             target, TrainingTask(Classify(self.augmentation), [split.images, split.labels]), self.recipe
         )
@@ -113,18 +125,6 @@ class TrainedTarget(LearningStage):
 
     def confirm(self) -> None:
         self.source.files.confirm()
-
-
-@dataclass(frozen=True)
-class FineTunedTarget(TrainedTarget):
-    """Starts from timm's weights for `design`, with a new last layer."""
-
-    def start(self) -> Target:
-        target, settings = self.design.build(), self.design.network.settings
-        name = settings["architecture"]
-        weights = pretrained_weights(name, in_chans=settings["channels"], num_classes=settings["classes"])
-        load_weights(target.network, weights, f"timm's {name}")
-        return target
 
 
 @dataclass(frozen=True)
