@@ -1,7 +1,11 @@
 import os
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -74,7 +78,7 @@ def tiny_hub_model(tmp_path_factory):
         folder, names = tmp_path_factory.mktemp("hub") / "tiny-vit", dict(enumerate(labels))
         shape = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
         config = transformers.ViTConfig(
-            image_size=32, patch_size=8, id2label=names, initializer_range=0.3, **shape
+            image_size=32, patch_size=8, id2label=names, initializer_range=0.1, **shape
         )
         torch.manual_seed(0)
         getattr(transformers, kind)(config).save_pretrained(folder)
@@ -83,3 +87,13 @@ def tiny_hub_model(tmp_path_factory):
         return folder
 
     return save
+
+
+@pytest.fixture
+def host(tmp_path_factory):
+    """A web server on the loopback interface, with its `url`, for the files in its `folder`."""
+    folder = tmp_path_factory.mktemp("host")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield SimpleNamespace(folder=folder, url=f"http://127.0.0.1:{server.server_port}")
+        server.shutdown()

@@ -6,6 +6,9 @@ dataset:
   _target_: advsieve.data.folder_dataset
   name: folder
   path: null
+  labels: null  # a table of labels for a flat folder; null: one that lies in path
+  columns: null  # [IMAGE,LABEL] in that table or in Parquet files; null: by their usual names
+  first_label: null  # 0 or 1: the number of the first class there
   classes: null  # in the model's order: a list, or a text file with a name a line; null sorts the folders
   channels: null  # 1 or 3; null: 1 if all images are grey
   size: null  # the model's input; null: that of small images, and for photographs timm's, or 224

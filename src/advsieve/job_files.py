@@ -16,6 +16,7 @@ from advsieve.evaluation.curves import sweep
 from advsieve.reporting.figures import job_figures
 from advsieve.results import Result
 from advsieve.results.record import FPR_SWEEP, RESULT, SCORES
+from advsieve.results.spreadsheet import as_text
 
 LIBRARIES = (
     "advsieve hydra-core mlflow numba numpy pillow pytorch-lightning timm torch torchattacks torchvision"
@@ -36,13 +37,20 @@ def job_files(plan: Plan, outputs: JobOutputs, result: Result, cache: Cache) -> 
     part, config = outputs.part, plan.settings.model_dump(mode="json")
     files = report_files(plan, outputs, result, cache)
     result.job["computed"] = dict(cache.computed)
-    files |= job_figures(result, part, outputs.clean.column("images"), outputs.attacked.column("images"))
+    names, outcomes = plan.data.shown_names(), part.outcomes
+    files |= job_figures(
+        result, part, outputs.clean.column("images"), outputs.attacked.column("images"), names
+    )
     scores = {"clean": part.clean, "attacked": part.attacked} | part.controls
     tables = {
         FPR_SWEEP: sweep(outputs.calibration, part.clean, part.adversarial),
         SCORES: {"index": getattr(result, f"{plan.settings.report_on}_indices")}
-        | vars(part.outcomes)
-        | {f"{name}_score": values for name, values in scores.items()},
+        | vars(outcomes)
+        | {f"{name}_score": values for name, values in scores.items()}
+        | {
+            f"{role}_name": [as_text(names[each]) for each in getattr(outcomes, role)]
+            for role in ("label", "predicted")
+        },
     }
     for name, columns in tables.items():
         files[name] = pd.DataFrame(columns).to_csv(index=False, na_rep="nan", lineterminator="\n").encode()

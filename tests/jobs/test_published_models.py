@@ -13,6 +13,7 @@ from advsieve.cli import main
 from advsieve.detectors import Mahalanobis
 from advsieve.errors import InputError
 from advsieve.models import CNN
+from advsieve.models.target import Target
 
 SMALL = ("attack=fgsm", "samples.evaluation=12", "samples.calibration=40")
 PERMISSION = "advsieve.models.from_file"
@@ -67,7 +68,9 @@ class Branching(nn.Sequential):
 
 
 def test_a_fitted_detector_takes_its_model_along_where_it_can(network, unseen, tmp_path, caplog):
-    fitted = advsieve.fit(Mahalanobis(), network, *unseen, attack="fgsm", allow_misfit=True)
+    fitted = advsieve.fit(
+        Mahalanobis(), Target(network, [0.1307], [0.3081]), *unseen, attack="fgsm", dataset="mnist"
+    )
     fitted.save(tmp_path / "bundle")
     loaded = advsieve.load_detector(tmp_path / "bundle", allow=PERMISSION)
     torch.testing.assert_close(loaded.score(unseen[0]), fitted.score(unseen[0]))
@@ -106,7 +109,7 @@ def test_a_hub_model_answers_as_its_pipeline_under_its_own_labels(bench, tiny_hu
         np.random.default_rng(0),
     )
     for number in range(60):
-        blobs = Image.fromarray(draw.integers(0, 256, (4, 4, 3), np.uint8)).resize((50 + number, 70))
+        blobs = Image.fromarray(draw.integers(0, 256, (2, 2, 3), np.uint8)).resize((50 + number, 70))
         label = pipeline(blobs)[0]["label"]
         (photos / label).mkdir(parents=True, exist_ok=True)
         blobs.save(photos / label / f"{number}.png")
@@ -128,6 +131,6 @@ def test_a_hub_model_for_other_classes_is_fine_tuned_only_if_asked(bench, tiny_h
     job = (*SMALL, "model=huggingface", f"model.name={tiny_hub_model('abc')}")
     assert bench.status(*job) == 2
     assert "has 3 classes, and mnist has 10" in capsys.readouterr().err
-    result = bench.run(*job, "model.retrain=true")
+    result = bench.run(*job, "model.retrain=true", "model.training.learning_rate=0.003")
     assert result["clean_accuracy"] > 0.25
     assert result["settings"]["model.weights"].startswith("fine-tuned")

@@ -88,7 +88,7 @@ def run_alone(launch: Launch) -> None:
     plan = launch.plan()
     if found := plan.data.describe():
         images = plan.model.preprocessing
-        say(f"Found {found}. The model takes them as {images.channels} x {images.size} x {images.size}.")
+        say(f"Found {found}. The model takes them as {' x '.join(map(str, images.shape))}.")
     with Store(launch.workdir).run(plan.settings.study, describe(conditions(plan))) as run:
         result = launch.measure(plan, run)
     print_result(result)

@@ -55,6 +55,6 @@ def read_npz(path: Path, preprocessing: Preprocessing, classes: int) -> Labelled
     )
     require(
         labels.dtype.kind in "iuf" and np.isin(labels, np.arange(classes)).all(),
-        f"y in {path} must hold class indices from 0 to {classes - 1}.",
+        f"y in {path} must hold class indices from 0 to {classes - 1}. If they start at 1, subtract it.",
     )
     return from_arrays(images, labels.reshape(-1).astype(np.int64))

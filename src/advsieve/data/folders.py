@@ -12,11 +12,9 @@ from advsieve.data.content import may_be_image
 from advsieve.data.decoding import read_all
 from advsieve.data.images import Preprocessing
 from advsieve.data.labelled import LabelledImages
+from advsieve.data.labels import SPLIT_FOLDERS, SPLIT_NAMES, Split
 from advsieve.data.listing import holds_images, image_files, subfolders, visible_files
 from advsieve.errors import require
-
-SPLIT_FOLDERS = {"train": ("train", "training"), "test": ("val", "validation", "valid", "test", "testing")}
-SPLIT_NAMES = {name for names in SPLIT_FOLDERS.values() for name in names}
 
 
 def has_splits(root: Path, class_names: Sequence[str]) -> bool:
@@ -45,7 +43,7 @@ def has_splits(root: Path, class_names: Sequence[str]) -> bool:
     return True
 
 
-def split_folder(root: Path, split: str, class_names: Sequence[str] = ()) -> Path | None:
+def split_folder(root: Path, split: Split, class_names: Sequence[str] = ()) -> Path | None:
     """Return where `split` is. A folder without splits is all `test`: images that the target never saw."""
     if not root.is_dir():
         return None
@@ -103,6 +101,7 @@ def read_folders(
     require(
         unknown is None,
         f"{folder / str(unknown)} is not a folder named after a class. "
-        f"Put each image in the folder of its class: {', '.join(class_names[:3])} and so on.",
+        f"Put each image in the folder of its class: {', '.join(class_names[:3])} and so on. "
+        "Or give a table of labels as dataset.labels.",
     )
     return LabelledImages(ImageFiles(files, preprocessing), torch.tensor([label_of[name] for name in names]))

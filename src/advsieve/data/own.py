@@ -1,15 +1,15 @@
-"""The user's own data set: a folder of images for each class, with or without splits."""
+"""The user's own data set: class folders, a table of labels or Parquet files, with or without splits."""
 
 import hashlib
 import os
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
+import torch
 from pydantic import Field
 
 from advsieve.data.content import may_be_image
@@ -18,15 +18,32 @@ from advsieve.data.dataset import Dataset, Split
 from advsieve.data.folders import class_files, split_folder
 from advsieve.data.imagenet import ImageNet
 from advsieve.data.images import Preprocessing
+from advsieve.data.labelled import LabelledImages
+from advsieve.data.labels import SPLITS
 from advsieve.data.listing import visible_files
-from advsieve.data.survey import SPLITS, USUAL_SIZE, Survey, survey
+from advsieve.data.survey import USUAL_SIZE, Survey, survey
 from advsieve.errors import InputError, require
+from advsieve.rows import Selection
 from advsieve.workdir import absolute
 
 TRAIN_SHARE = 0.4
 GREY_MEAN, GREY_STD = (0.449,), (0.226,)
 
 Side = Annotated[int, Field(ge=8, le=4096)]
+Item = TypeVar("Item")
+
+
+def training_share(samples: Mapping[Item, tuple[str, str]], share: float, seed: int) -> set[Item]:
+    """Draw from each class, given each item's class and name, so that its place does not count."""
+    classes = defaultdict[str, list[Item]](list)
+    for item, (label, _) in samples.items():
+        classes[label].append(item)
+
+    def draw(item: Item) -> bytes:
+        return hashlib.sha256(os.fsencode(f"{seed}/{samples[item][1]}")).digest()
+
+    drawn = (sorted(items, key=draw)[: max(1, round(len(items) * share))] for items in classes.values())
+    return {item for items in drawn for item in items}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,54 +78,77 @@ class Folder(Dataset):
         found = {"classes": list(self.names), "channels": self.channels, "size": self.size, "bits": self.bits}
         return found | {"train_share": share}
 
-    @property
-    def is_archive(self) -> bool:
-        return (self.folder / "test.npz").is_file()
-
     @cached_property
-    def pools(self) -> dict[str, Path]:
-        return {split: folder for split in SPLITS if (folder := split_folder(self.folder, split, self.names))}
+    def pools(self) -> dict[Split, Path]:
+        """The folders of class folders. Beside a table, only a training split may be one."""
+        found = {
+            split: folder for split in SPLITS if (folder := split_folder(self.folder, split, self.names))
+        }
+        if not self.tables:
+            return found
+        has_classes = "train" in found and "train" not in self.tables and class_files(found["train"])
+        return {"train": found["train"]} if has_classes else {}
 
     @property
     def is_divided(self) -> bool:
-        return len(self.pools) == 1 and bool(self.train_share)
+        return len(self.parquet or self.pools | self.tables) == 1 and bool(self.train_share)
 
     def place(self, split: Split) -> Path | None:
         return next(iter(self.pools.values())) if self.is_divided else self.pools.get(split)
 
     @cached_property
-    def listed(self) -> dict[str, list[Path]]:
-        return {split: class_files(pool) for split, pool in self.pools.items()}
+    def listed(self) -> dict[Split, list[Path]]:
+        tabled = {split: list(table.labels) for split, table in self.tables.items()}
+        return {split: class_files(pool) for split, pool in self.pools.items()} | tabled
+
+    def divided(self, samples: Mapping[Item, tuple[str, str]]) -> dict[Split, list[Item]]:
+        training = training_share(samples, self.train_share or 0, self.split_seed)
+        return {
+            "train": [item for item in samples if item in training],
+            "test": [item for item in samples if item not in training],
+        }
 
     @cached_property
-    def splits(self) -> dict[str, list[Path]]:
+    def splits(self) -> dict[Split, list[Path]]:
         # Training files come first, so an unseen file that is a copy of one is what goes.
         kept = set(originals([path for paths in self.listed.values() for path in paths]))
         splits = {split: [path for path in paths if path in kept] for split, paths in self.listed.items()}
         if not self.is_divided:
             return splits
         ((split, paths),) = splits.items()
-        training = self.training_files(self.pools[split], paths)
-        return {
-            "train": [path for path in paths if path in training],
-            "test": [path for path in paths if path not in training],
-        }
+        if self.tables:
+            return self.divided({path: (self.tables[split].labels[path], path.name) for path in paths})
+        depth = len(self.pools[split].parts)
+        return self.divided({path: (path.parts[depth], "/".join(path.parts[depth:])) for path in paths})
+
+    @cached_property
+    def parquet_splits(self) -> dict[Split, list[int]]:
+        """The rows of each split. As with files, only the first of those with the same bytes is used."""
+        first: dict[str, tuple[Split, int]] = {}
+        for split, rows in self.parquet.items():
+            for row, digest in enumerate(rows.digests()):
+                first.setdefault(digest, (split, row))
+        if self.is_divided:
+            return self.divided(
+                {row: (self.parquet[split].labels[row], name) for name, (split, row) in first.items()}
+            )
+        return {split: [row for own, row in first.values() if own == split] for split in self.parquet}
+
+    def stored_as(self, split: Split) -> Split:
+        """Return the split of the Parquet files that `split` is drawn from."""
+        return next(iter(self.parquet)) if self.parquet and self.is_divided else split
 
     def files(self, split: Split) -> list[Path]:
-        return super().files(split) if self.is_archive else self.splits.get(split, [])
+        if self.is_archive or self.parquet:
+            return super().files(self.stored_as(split))
+        return self.splits.get(split, [])
 
-    def training_files(self, pool: Path, paths: Sequence[Path]) -> set[Path]:
-        """Draw by name, so that the split is the same wherever the folder lies."""
-        depth = len(pool.parts)
-
-        def draw(path: Path) -> bytes:
-            return hashlib.sha256(os.fsencode("/".join([str(self.split_seed), *path.parts[depth:]]))).digest()
-
-        chosen: set[Path] = set()
-        for _, members in groupby(paths, lambda path: path.parts[depth]):
-            drawn = sorted(members, key=draw)
-            chosen.update(drawn[: max(1, round(len(drawn) * (self.train_share or 0)))])
-        return chosen
+    def open(self, split: Split, files: Sequence[Path], preprocessing: Preprocessing) -> LabelledImages:
+        whole = super().open(self.stored_as(split), files, preprocessing)
+        if not self.parquet:
+            return whole
+        rows = torch.tensor(self.parquet_splits[split], dtype=torch.long)
+        return LabelledImages(Selection(whole.images, rows), whole.labels[rows])
 
     def left_out(self) -> list[str]:
         """Count the files that are or may be images and that no split uses, by the cause."""
@@ -116,12 +156,14 @@ class Folder(Dataset):
         others = (path for path in visible_files(self.folder) if path not in listed and may_be_image(path))
         causes = Counter(self.cause_for(Path(path)) for path in others)
         counts = [f"{count} {'file' if count == 1 else 'files'} {cause}" for cause, count in causes.items()]
-        if copies := len(listed) - sum(map(len, self.splits.values())):
-            counts.insert(0, f"{copies} exact {'copy' if copies == 1 else 'copies'}")
+        if absent := sum({table.path: table.absent for table in self.tables.values()}.values()):
+            counts.append(f"{absent} {'row' if absent == 1 else 'rows'} without an image")
         return counts
 
     def cause_for(self, path: Path) -> str:
         pools = self.pools.values()
+        if self.tables:
+            return "without a label"
         if path.parent == self.folder or path.parent in pools:
             return "outside any class folder"
         if any(pool in path.parents for pool in pools):
@@ -133,10 +175,15 @@ class Folder(Dataset):
         found = f"{self.classes} classes ({', '.join(shown)})"
         if self.is_archive:
             return found
-        found += f", {len(self.files('train'))} training images and {len(self.files('test'))} unseen"
+        splits, stored = (self.parquet_splits, self.parquet) if self.parquet else (self.splits, self.listed)
+        training, unseen = (len(splits.get(split, [])) for split in SPLITS)
+        found += f", {training} training images and {unseen} unseen"
         if self.bits < 16:
             found += f", with {self.bits}-bit values in 16-bit files"
-        if left_out := self.left_out():
+        left_out = [] if self.parquet else self.left_out()
+        if copies := sum(map(len, stored.values())) - training - unseen:
+            left_out.insert(0, f"{copies} exact {'copy' if copies == 1 else 'copies'}")
+        if left_out:
             found += f", leaving out {' and '.join(left_out)}"
         return found
 
@@ -164,6 +211,9 @@ def folder_dataset(
     name: str,
     data_root: Path,
     path: Path | None = None,
+    labels: Path | None = None,
+    columns: tuple[str, str] | None = None,
+    first_label: Literal[0, 1] | None = None,
     classes: list[str | int] | Path | int | None = None,
     channels: Literal[1, 3] | None = None,
     size: Side | None = None,
@@ -177,7 +227,8 @@ def folder_dataset(
     Args:
         name: what results call it, and its folder in `data_root` unless `path` is given.
         data_root: where data sets are kept.
-        path: the folder of class folders, of splits, or of `train.npz` and `test.npz`.
+        path: the folder of class folders, of splits, of Parquet files, or of `train.npz` and `test.npz`.
+        labels, columns, first_label: as for any `Dataset`.
         classes: the names in the model's order, or a text file with one a line.
         channels: 1 for grey, or 3 for RGB.
         size: the side of the model's input.
@@ -198,13 +249,18 @@ def folder_dataset(
         f"resize={resize} is the shorter side before the crop, so it must be at least size={size}.",
     )
     given = [] if classes is None else listed_names(classes)
-    found = Survey([], 3, None) if given and channels and size and bits else survey(root, given)
+    is_settled = given and channels and size and bits
+    found = Survey([], 3, None) if is_settled else survey(root, given, labels, columns, first_label)
     names = given or found.names
+    require(len(names) > 1, f"{root} needs images of at least two classes, and has {len(names)}.")
     is_grey = (channels or found.channels) == 1
     return Folder(
         name=name,
         data_root=data_root,
         path=path,
+        labels=labels,
+        columns=columns,
+        first_label=first_label,
         names=names,
         classes=len(names),
         channels=1 if is_grey else 3,

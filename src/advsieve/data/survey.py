@@ -1,20 +1,22 @@
 """What a user's own data says of itself: its classes, and the size and colour of its images."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image
 
 from advsieve.data.arrays import load_labelled
-from advsieve.data.decoding import Place, opened, read_all
+from advsieve.data.decoding import Encoded, opened, read_all
 from advsieve.data.depth import deep_values, is_deep
 from advsieve.data.folders import class_images, split_folder
+from advsieve.data.labels import SPLITS, Split, names_for
 from advsieve.data.listing import subfolders
+from advsieve.data.parquet import ParquetRows, find_parquet
+from advsieve.data.tables import LabelTable, find_tables
 from advsieve.errors import require
 
-SPLITS = ("train", "test")
 USUAL_SIZE, LARGEST_KEPT_SIZE = 224, 320
 SAMPLED_FILES = 500
 
@@ -38,7 +40,7 @@ class Header:
     peak: int | None
 
 
-def header(path: Place) -> Header:
+def header(path: Encoded) -> Header:
     with opened(path) as (image, file):
         is_grey = image.mode != "P" and Image.getmodebase(image.mode) == "L"
         return Header(image.size, is_grey, int(deep_values(image, file).max()) if is_deep(image) else None)
@@ -64,28 +66,72 @@ def survey_archive(path: Path) -> Survey:
     return Survey(names, 3 if images.shape[3:] == (3,) else 1, images.shape[1])
 
 
-def survey_folders(root: Path, folders: Sequence[Path], least_classes: int) -> Survey:
-    files = {child: class_images(child) for folder in folders for child in subfolders(folder)}
-    filled = {child.name for child, paths in files.items() if paths}
-    require(
-        len(filled) >= least_classes,
-        f"{root} needs images of at least two classes, and has {len(filled)}. Put each image in a folder "
-        f"named after its class, such as {(folders[0] if folders else root) / 'cat' / '1.png'}.",
-    )
-    paths = [path for listed in files.values() for path in listed]
-    headers = read_all(header, paths[:: len(paths) // SAMPLED_FILES + 1])
+def survey_images(names: list[str], sample: Sequence[Encoded]) -> Survey:
+    headers = read_all(header, sample)
     sizes = [each.size for each in headers]
     shorter = statistics.median_low(map(min, sizes))
     keeps_size = shorter < USUAL_SIZE or (set(sizes) == {(shorter, shorter)} and shorter <= LARGEST_KEPT_SIZE)
-    # Sorted by name and with the empty ones, as torchvision's ImageFolder numbers them.
-    names = sorted({child.name for child in files})
     channels = 1 if all(each.is_grey for each in headers) else 3
     return Survey(names, channels, shorter if keeps_size else None, bits_in_use(headers))
 
 
-def survey(root: Path, class_names: Sequence[str] = ()) -> Survey:
-    """Look at the data in `root`. `class_names` are the user's, if any were given."""
+def sampled(paths: Sequence[Path]) -> Sequence[Path]:
+    return paths[:: len(paths) // SAMPLED_FILES + 1]
+
+
+def survey_folders(root: Path, folders: Sequence[Path], least_classes: int) -> Survey:
+    files = {child: class_images(child) for folder in folders for child in subfolders(folder)}
+    filled = [
+        {child.name for child, paths in files.items() if paths and child.parent == each} for each in folders
+    ]
+    count = len(set[str]().union(*filled))
+    require(
+        count >= least_classes,
+        f"{root} needs images of at least two classes, and has {count}. Put each image in a folder "
+        f"named after its class, such as {(folders[0] if folders else root) / 'cat' / '1.png'}, or give a "
+        "table of labels as dataset.labels.",
+    )
+    require(
+        len(filled) < 2 or not all(filled) or filled[0] & filled[1],
+        f"The two splits in {root} have no class in common, so their folders "
+        "do not name classes. Sort the images by class, or give a table of labels as dataset.labels.",
+    )
+    # Sorted by name and with the empty ones, as torchvision's ImageFolder numbers them.
+    names = sorted({child.name for child in files})
+    return survey_images(names, sampled([path for listed in files.values() for path in listed]))
+
+
+def survey_tables(root: Path, tables: Mapping[Split, LabelTable], first: int | None) -> Survey:
+    labels = {path: label for table in tables.values() for path, label in table.labels.items()}
+    first = next(iter(tables.values())).first_label if first is None else first
+    names = names_for(labels.values(), first)
+    if "train" not in tables and (folder := split_folder(root, "train")):  # Such as Tiny ImageNet.
+        names = (
+            sorted({*names, *(child.name for child in subfolders(folder))}) if subfolders(folder) else names
+        )
+    return survey_images(names, sampled(list(labels)))
+
+
+def survey_parquet(splits: Mapping[Split, ParquetRows], first: int | None) -> Survey:
+    rows = next(iter(splits.values()))
+    names = rows.own_classes([label for each in splits.values() for label in each.labels], first)
+    # The first rows, as a spread of them would mean reading every row group.
+    return survey_images(names, [rows.content(row) for row in range(min(len(rows), SAMPLED_FILES))])
+
+
+def survey(
+    root: Path,
+    class_names: Sequence[str],
+    labels: Path | None,
+    columns: Sequence[str] | None,
+    first: int | None,
+) -> Survey:
+    """Look at the data in `root`. The other arguments are the user's settings, if any were given."""
     if (root / "test.npz").is_file():
         return survey_archive(root / "test.npz")
+    if not labels and (parquet := find_parquet(root, columns)):
+        return survey_parquet(parquet, first)
+    if tables := find_tables(root, labels, columns):
+        return survey_tables(root, tables, first)
     folders = [folder for split in SPLITS if (folder := split_folder(root, split, class_names))]
     return survey_folders(root, folders, 1 if class_names else 2)

@@ -47,6 +47,9 @@ def report_files(plan: Plan, outputs: JobOutputs, result: Result, cache: Cache) 
             "images": key_of(attacked)[:SHORT],
             "label": int(part.outcomes.label[row]),
             "predicted": int(part.outcomes.predicted[row]),
+            "names": [
+                plan.data.shown_names()[each[row]] for each in (part.outcomes.label, part.outcomes.predicted)
+            ],
             "flagged": [bool(scores[row] > result.threshold) for scores in (part.clean, part.attacked)],
         }
         if plan.settings.record_entropy and has_hook("reduced_images"):

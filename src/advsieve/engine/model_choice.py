@@ -214,7 +214,7 @@ SOURCES = {FROM_FILE: from_model_file, HUGGINGFACE: from_hub}
 
 
 def with_model_classes(dataset: Node, model: Node) -> Node:
-    """Return the config of a data set whose open `classes` are those that a trained model of the hub names."""
+    """Return the data set's config, with a trained hub model's labels as its `classes` if those are open."""
     is_open = "classes" in dataset and dataset["classes"] is None
     if (
         is_open

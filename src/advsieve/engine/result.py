@@ -82,6 +82,8 @@ def choice_settings(plan: Plan, outputs: JobOutputs, fit_count: int, cache: Cach
     }
     if not (upload := plan.settings.upload).is_plain:
         sections["upload"] = upload.model_dump(exclude={"longest_side"} if upload.size == "input" else None)
+    if plan.data.tables or plan.data.parquet:
+        sections["dataset"]["labels"] = outputs.splits.unseen.names[:SHORT]
     if plan.settings.skip_evaluation:
         sections["samples"] = {"skipped": plan.settings.skip_evaluation}
     split = outputs.training_split

@@ -33,5 +33,5 @@ class Target(nn.Module):
 
 
 def as_target(model: nn.Module) -> Target:
-    """Return a model of [0, 1] images as a job holds it. A detector's weights and layers go by those names."""
+    """Return a model of [0, 1] images as a job holds it. A detector knows layers by those names."""
     return model if isinstance(model, Target) else Target(model, [0.0], [1.0])

@@ -22,7 +22,7 @@ from advsieve.evaluation.measurement import ScoredPart
 from advsieve.pixels import as_float, as_uint8
 from advsieve.results import Result
 from advsieve.results.drawing import ADVERSARIAL, CLEAN, NEUTRAL, draw_heat_map, roc_axes
-from advsieve.results.text import describe
+from advsieve.results.text import class_caption, describe
 from advsieve.rows import Rows
 
 SHOWN_IMAGES = 5
@@ -107,7 +107,7 @@ def examples_figure(title: str, clean: Tensor, adversarial: Tensor, captions: Se
     stretched = 0.5 + change / (2 * change.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12))
     side = max(128, clean.shape[-1])
     step, left, top = side + 6, 100, 36
-    sheet = Image.new("RGB", (left + step * max(5, len(clean)), top + 3 * step + 40), "white")
+    sheet = Image.new("RGB", (left + step * max(5, len(clean)), top + 3 * step + 58), "white")
     write = partial(
         ImageDraw.Draw(sheet).text, fill="black", font=caption_font(), align="center", anchor="mm"
     )
@@ -120,11 +120,13 @@ def examples_figure(title: str, clean: Tensor, adversarial: Tensor, captions: Se
             tile = to_pillow(image).resize((side, side), Image.Resampling.NEAREST)
             sheet.paste(tile, (left + column * step, top + row * step))
     for column, caption in enumerate(captions):
-        write((left + column * step + side / 2, top + 3 * step + 16), caption)
+        write((left + column * step + side / 2, top + 3 * step + 25), caption)
     return encode(sheet)
 
 
-def job_figures(result: Result, part: ScoredPart, clean: Rows, attacked: Rows) -> dict[str, bytes]:
+def job_figures(
+    result: Result, part: ScoredPart, clean: Rows, attacked: Rows, names: Sequence[str]
+) -> dict[str, bytes]:
     title, threshold = describe(result.conditions), result.threshold
     figures = {
         "roc.png": roc_figure(title, part, threshold),
@@ -134,7 +136,8 @@ def job_figures(result: Result, part: ScoredPart, clean: Rows, attacked: Rows) -
     rows = np.flatnonzero(part.outcomes.success)[:SHOWN_IMAGES]
     if len(rows):
         captions = [
-            f"class {part.outcomes.label[row]} to {part.outcomes.predicted[row]}\n"
+            f"{class_caption(names[part.outcomes.label[row]])}\n"
+            f"to {class_caption(names[part.outcomes.predicted[row]])}\n"
             + ("flagged" if part.attacked[row] > threshold else "missed")
             for row in rows
         ]

@@ -98,3 +98,11 @@ def describe(conditions: Mapping[str, Any]) -> str:
         f"{conditions['detector']} against {attack} on {conditions['dataset']}, {conditions['model']}, "
         f"pixels={conditions['pixels']}"
     )
+
+
+def class_caption(name: str | int, letters: int = 15) -> str:
+    """Return a class's name in the room under an image, or `class 3` where it has only a number."""
+    text = " ".join(str(name).split())
+    if text.isdecimal():
+        return f"class {text}"
+    return text if len(text) <= letters else f"{text[: letters - 1]}…"

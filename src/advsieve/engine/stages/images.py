@@ -1,5 +1,6 @@
 """From a data set's files to the clean 8-bit images of each part."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,7 +25,8 @@ from advsieve.rank import Rank
 from advsieve.rows import Selection, batches
 from advsieve.spec import ObjectSpec
 
-LOCATION = ("name", "path", "data_root")
+LOCATION = ("name", "path", "data_root", "labels", "columns", "first_label")
+"""Where the images and their labels are found. What is found there counts, by its content."""
 MOST_DECODED_BYTES = 4 * 10**9
 """A split of image files up to this size is kept at the input size, so that no file is decoded twice."""
 
@@ -37,7 +39,7 @@ class Source:
     split: Split
     files: UserFiles
     names: str
-    """A checksum of the files' names within the data set, since folders give the labels."""
+    """A checksum of the files' names within the data set, since folders give the labels, and of a table's."""
     preprocessing: Preprocessing
     decoded: ShardTable | None = None
 
@@ -50,7 +52,7 @@ class Source:
             labels = torch.from_numpy(self.decoded.read("label")["label"])
             return LabelledImages(self.decoded.column("images"), labels)
         dataset: Dataset = self.dataset.build()
-        return dataset.open(self.split, self.files.paths, self.preprocessing)
+        return dataset.open(self.split, self.files.paths, self.preprocessing).fitted(self.preprocessing)
 
     def image_names(self) -> list[str]:
         dataset: Dataset = self.dataset.build()
@@ -74,18 +76,22 @@ def find_source(cache: Cache, plan: Plan, split: Split, *, decodes: bool = True)
     paths, folder = dataset.files(split), str(dataset.folder)
     remedy = {
         "test": f"Give dataset.path=DIR (in a study, paths.{dataset.name}=DIR), where DIR holds test.npz, "
-        "or a folder of images for each class.",
+        "a folder of images for each class, Parquet files, or images and a table of their labels.",
         "train": "Add train.npz or a folder named train, or give trained weights as model.checkpoint.",
     }
     if not paths:
         raise NotRunError(f"{folder} has no {split} images of {dataset.name}. {remedy[split]}")
     names = "\0".join(str(path).removeprefix(folder) for path in paths)
-    digest = checksum(names.encode(errors="surrogateescape"))
+    content, count = names.encode(errors="surrogateescape"), len(paths)
+    if dataset.tables or dataset.parquet:
+        labels = dataset.open(split, paths, preprocessing).labels
+        content, count = content + labels.numpy().tobytes(), len(labels)
+    digest = checksum(content)
     source = Source(plan.dataset, split, fingerprint(cache, paths), digest, preprocessing)
-    size = len(paths) * preprocessing.channels * preprocessing.size**2
-    if decodes and is_image(paths[0]) and size <= MOST_DECODED_BYTES:
-        whole = PartImages(source, list(range(len(paths))))
-        return replace(source, decoded=ShardTable(cache.ensure(whole), whole.layout)), len(paths)
+    is_encoded = dataset.parquet or is_image(paths[0])
+    if decodes and is_encoded and count * math.prod(preprocessing.shape) <= MOST_DECODED_BYTES:
+        whole = PartImages(source, list(range(count)))
+        return replace(source, decoded=ShardTable(cache.ensure(whole), whole.layout)), count
     return source, int(cache.ensure(Census(source, decodes)).read_json("count.json"))
 
 

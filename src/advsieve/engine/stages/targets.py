@@ -62,7 +62,7 @@ class FitCheck(Stage):
 def with_weights(
     design: TargetDesign, origin: UserFiles | Published | str | None, *, keeps_head: bool
 ) -> Target:
-    """`origin` is the user's checkpoint, a model of the hub, the name of timm's weights, or None for its own."""
+    """`origin` is a checkpoint, a model of the hub, the name of timm's weights, or None for its own."""
     target, settings = design.build(), design.network.settings
     if isinstance(origin, UserFiles):
         load_weights(target.network, read_checkpoint(origin.paths[0]), f"The checkpoint {origin.paths[0]}")

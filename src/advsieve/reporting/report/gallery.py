@@ -16,6 +16,7 @@ from advsieve.results.boards import Board
 from advsieve.results.naming import natural
 from advsieve.results.pooling import Row, group_by
 from advsieve.results.record import GALLERY, Record
+from advsieve.results.text import class_caption
 
 MOST_EXAMPLES, MOST_VIEWS, MOST_WITH_CLEAN_VIEW = 10, 14, 3
 LARGEST_TILE = 112
@@ -57,13 +58,12 @@ def draw_gallery(
             box = (column - 0.47, column + 0.47, 1.15 * row + 0.47, 1.15 * row - 0.47)
             axes.imshow(strips[name][tile], extent=box, interpolation="none")
             example = records[name].content["example"]
-            captions = [
-                f"class {example['label']}",
-                f"class {example['predicted']}",
-                f"x {example['gain']:.3g}",
-            ]
+            classes = example.get("names", (example["label"], example["predicted"]))
+            captions = [*map(class_caption, classes), f"x {example['gain']:.3g}"]
             captions += ["flagged" if flagged else "passed" for flagged in example["flagged"]]
-            axes.text(column, 1.15 * row + 0.49, captions[tile], ha="center", va="top", size=7)
+            axes.text(
+                column, 1.15 * row + 0.49, captions[tile], ha="center", va="top", size=7, parse_math=False
+            )
         labels.append(wrapped(attack, 16))
     header = [*OWN_TILES, *map(heading, views)]
     axes.set_xticks(range(len(header)), header, size=8)

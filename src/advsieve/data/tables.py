@@ -1,0 +1,202 @@
+"""Image files that a table labels, as in Kaggle's data sets, NIPS 2017's and ImageNet's validation set."""
+
+import csv
+import io
+import os
+import re
+import tarfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from advsieve.data.content import has_image_suffix, is_image
+from advsieve.data.labels import SPLIT_NAMES, Split, by_split, split_word
+from advsieve.data.listing import LITTER, subfolders, visible_files
+from advsieve.errors import InputError, first_line, require
+from advsieve.workdir import absolute
+
+IMAGE_COLUMNS = (
+    "filename",
+    "file",
+    "filepath",
+    "path",
+    "imagepath",
+    "imageid",
+    "imagename",
+    "image",
+    "img",
+    "id",
+)
+LABEL_COLUMNS = (
+    "truelabel",
+    "label",
+    "labels",
+    "class",
+    "classid",
+    "classname",
+    "category",
+    "target",
+    "predictionstring",
+)
+DEVKIT = "ILSVRC2012_devkit_t12.tar.gz"
+TABLE_NAME = re.compile(
+    rf"(?!.*submission).*\.[ct]sv|(train|val|test|labels|val_annotations)\.txt|{DEVKIT}", re.I
+)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The name of an image and its label, and the number of the first class where the format fixes that."""
+
+    pairs: list[tuple[str, str]]
+    first_label: int | None = None
+
+
+@dataclass(frozen=True)
+class LabelTable:
+    """`absent` counts the rows whose image is not there."""
+
+    path: Path
+    labels: dict[Path, str]
+    first_label: int | None
+    absent: int
+
+
+def read_devkit(path: Path) -> Rows:
+    """ImageNet's own labels count its classes in an order that no model uses, so they go by WordNet id."""
+    from scipy.io import loadmat
+
+    with tarfile.open(path) as archive:
+
+        def content(name: str) -> bytes:
+            member = archive.extractfile(f"ILSVRC2012_devkit_t12/data/{name}")
+            return member.read() if member else b""
+
+        synsets = loadmat(io.BytesIO(content("meta.mat")), squeeze_me=True)["synsets"]
+        numbers = content("ILSVRC2012_validation_ground_truth.txt").split()
+    wordnet_ids = dict(zip(synsets["ILSVRC2012_ID"].tolist(), synsets["WNID"].tolist(), strict=True))
+    return Rows([(f"ILSVRC2012_val_{row:08}", wordnet_ids[int(each)]) for row, each in enumerate(numbers, 1)])
+
+
+def read_text(path: Path, columns: Sequence[str] | None) -> Rows:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        line = file.readline()
+        file.seek(0)
+        delimiter = next((each for each in "\t,;" if each in line), " ")
+        header, *rows = (
+            [cell.strip() for cell in row] for row in csv.reader(file, delimiter=delimiter) if row
+        )
+    plain = [re.sub("[ _]", "", cell).lower() for cell in header]
+    if columns:
+        require(set(columns) <= set(header), f"Its columns are {', '.join(header)}")
+        image, label = map(header.index, columns)
+    elif len(header) > 1 and has_image_suffix(header[0]):  # There is no header.
+        rows, image, label = [header, *rows], 0, 1
+    else:
+        image = next((plain.index(name) for name in IMAGE_COLUMNS if name in plain), 0)
+        known = [plain.index(name) for name in LABEL_COLUMNS if name in plain]
+        require(known or len(header) == 2, f"None of its columns {', '.join(header[:9])} is known as a label")
+        label = known[0] if known else 1 - image
+    pairs = [(row[image], row[label] if label < len(row) else "") for row in rows if image < len(row)]
+    if plain[label] == "predictionstring":  # Kaggle's ImageNet: a WordNet id, and then boxes.
+        pairs = [(name, text.partition(" ")[0]) for name, text in pairs]
+    pairs = [
+        (name.replace("\\", "/").removeprefix("./"), re.sub(r"^(\d+)\.0$", r"\1", text))
+        for name, text in pairs
+        if text
+    ]
+    return Rows(pairs, 1 if {"imageid", "truelabel"} <= {plain[image], plain[label]} else None)  # NIPS 2017.
+
+
+def read_rows(path: Path, columns: Sequence[str] | None) -> Rows:
+    try:
+        return read_devkit(path) if path.name.endswith(".tar.gz") else read_text(path, columns)
+    except (OSError, ValueError, KeyError, EOFError, csv.Error, tarfile.TarError) as error:
+        raise InputError(
+            f"Cannot read labels from {path}: {first_line(error)} Give a UTF-8 table with a row for each "
+            "image, and name its two columns as dataset.columns=[IMAGE,LABEL]."
+        ) from error
+
+
+def images_by_name(folder: Path) -> dict[str, list[str]]:
+    """Return the images under each name that a table may use: any end of the path, with or without suffix."""
+    index, start = defaultdict[str, list[str]](list), len(str(folder).rstrip(os.sep))
+    for path in filter(is_image, visible_files(folder)):
+        parts = [folder.name, *path[start + 1 :].split(os.sep)]  # noqa: PTH206
+        for name in ("/".join(parts[depth:]) for depth in range(len(parts))):
+            for form in {name, os.path.splitext(name)[0]}:  # noqa: PTH122
+                index[form].append(path)
+    return index
+
+
+def match(path: Path, rows: Rows, root: Path, index: dict[str, list[str]]) -> dict[str, LabelTable]:
+    """Return the table's images under each `split_word`: that of its own name, or else of their folders."""
+    own, start = split_word(path.name), len(str(root))
+    word_of = cache(lambda folder: split_word(folder[start:]))
+    found, absent = defaultdict[str, dict[str, str]](dict), 0
+    for name, label in rows.pairs:
+        files = index.get(name, [])
+        if len(files) > 1 and own:
+            files = [file for file in files if word_of(os.path.dirname(file)) == own] or files  # noqa: PTH120
+        if not files:
+            absent += 1
+            continue
+        if len(files) > 1:
+            raise InputError(
+                f"{name} in {path} may be {files[0]} or {files[1]}. Give the folder of its images as "
+                "dataset.path, and the table as dataset.labels."
+            )
+        labels = found[own or word_of(os.path.dirname(files[0]))]  # noqa: PTH120
+        if labels.setdefault(files[0], label) != label:
+            raise InputError(f"{path} gives {name} two labels, {labels[files[0]]} and {label}. Keep one.")
+    first = rows.first_label
+    if any(label == "0" for _, label in rows.pairs) and not any(
+        "0" in each.values() for each in found.values()
+    ):
+        first = 0  # The rows of absent images tell as much.
+    return {
+        word: LabelTable(path, {Path(file): labels[file] for file in sorted(labels)}, first, absent)
+        for word, labels in found.items()
+    }
+
+
+def candidates(root: Path) -> Iterator[Path]:
+    for folder in (root, *(child for child in subfolders(root) if child.name.lower() in SPLIT_NAMES)):
+        names = (name for name in sorted(os.listdir(folder)) if not name.startswith(LITTER))  # noqa: PTH208
+        yield from (folder / name for name in names if TABLE_NAME.fullmatch(name))
+
+
+def is_flat(rows: Rows, index: dict[str, list[str]]) -> bool:
+    """Say whether folders cannot be what labels these images. Beside class folders, a table is only notes."""
+    labels = defaultdict[str, set[str]](set)
+    for name, label in rows.pairs:
+        for file in index.get(name, []):
+            labels[os.path.dirname(file)].add(label)  # noqa: PTH120
+    is_mixed = any(len(each) > 1 for each in labels.values())
+    return is_mixed and (len(labels) == 1 or all(split_word(Path(folder).name) for folder in labels))
+
+
+def find_tables(root: Path, given: Path | None, columns: Sequence[str] | None) -> dict[Split, LabelTable]:
+    """Return the table of each split: from the `given` file, or else from those in `root` and its splits."""
+    index_of = cache(images_by_name)
+    if given:
+        given = absolute(given)
+        found = match(given, read_rows(given, columns), root, index_of(root))
+        require(found, f"No row of {given} names an image in {root}. Check dataset.path and dataset.columns.")
+        return by_split(found)
+    found = {}
+    for path in candidates(root) if root.is_dir() else ():
+        try:
+            rows = read_rows(path, columns)
+        except InputError:  # Nobody said that this file holds labels.
+            continue
+        if not is_flat(rows, index := index_of(path.parent)):
+            continue
+        for word, table in match(path, rows, root, index).items():
+            require(
+                found.setdefault(word, table).labels == table.labels,
+                f"Both {found[word].path} and {path} label these images. Choose one as dataset.labels.",
+            )
+    return by_split(found)
