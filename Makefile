@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 # The real data that benchmarks read: see docs/development.md.
+REFERENCE ?= $(or $(ADVSIEVE_REFERENCE_DATA),advsieve-work/data)
 DATA_ROOT ?= advsieve-work/data
-REFERENCE ?= $(or $(ADVSIEVE_REFERENCE_DATA),../shared/data)
 CHECKPOINT ?= $(REFERENCE)/weights/cifar10-resnet20.safetensors
 IMAGENET ?= $(REFERENCE)/imagenet-500
 BENCHMARKS ?= features steganalysis attacks detectors pipeline scan report interfaces
 
-.PHONY: run test lint wheel bench resilience ui install
+.PHONY: run test lint wheel bench resilience ui install data
 
 run: $(INSTALLED)
 	@$(BIN)/advsieve run -m experiment=quickstart
@@ -29,7 +29,7 @@ lint: $(INSTALLED)
 wheel: $(INSTALLED)
 	PYTHON="$(CURDIR)/$(BIN)/python" .ci/wheel
 
-bench: $(INSTALLED) .peers/installed $(DATA_ROOT)/cifar10/test.npz
+bench: $(INSTALLED) .peers/installed $(DATA_ROOT)/cifar10/test.npz $(CHECKPOINT) $(IMAGENET)
 	for name in $(BENCHMARKS); do \
 	  PYTHONPATH=.peers $(BIN)/python -m benchmarks.$$name \
 	    --data-root $(DATA_ROOT) --checkpoint $(CHECKPOINT) --imagenet $(IMAGENET) || exit 1; \
@@ -37,6 +37,9 @@ bench: $(INSTALLED) .peers/installed $(DATA_ROOT)/cifar10/test.npz
 
 resilience: $(INSTALLED)
 	$(BIN)/python -m benchmarks.resilience
+
+data: $(INSTALLED)
+	$(BIN)/advsieve fetch $(REFERENCE)
 
 install: $(INSTALLED)
 
@@ -51,4 +54,14 @@ $(INSTALLED): pyproject.toml
 	@touch $@
 
 $(DATA_ROOT)/cifar10/test.npz: | $(INSTALLED)
+ifneq ($(wildcard $(REFERENCE)/unpack.py),)
 	$(BIN)/python $(REFERENCE)/unpack.py $(DATA_ROOT)
+else
+	$(BIN)/advsieve fetch $(DATA_ROOT) --only mnist --only cifar10
+endif
+
+$(REFERENCE)/weights/cifar10-resnet20.safetensors: | $(INSTALLED)
+	$(BIN)/advsieve fetch $(REFERENCE) --only resnet20
+
+$(REFERENCE)/imagenet-500: | $(INSTALLED)
+	$(BIN)/advsieve fetch $(REFERENCE) --only photos

@@ -27,14 +27,19 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def reference_data():
-    folder = Path(os.environ.get("ADVSIEVE_REFERENCE_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not (folder / "unpack.py").is_file():
-        pytest.skip("needs real MNIST and CIFAR-10: set ADVSIEVE_REFERENCE_DATA (see docs/development.md)")
+    folder = Path(
+        os.environ.get("ADVSIEVE_REFERENCE_DATA", Path(__file__).parents[1] / "advsieve-work" / "data")
+    )
+    if not (folder / "weights").is_dir():
+        pytest.skip("needs the reference data: run `make data`, or set ADVSIEVE_REFERENCE_DATA")
     return folder
 
 
 @pytest.fixture(scope="session")
 def data_root(reference_data, tmp_path_factory):
+    """A copy of the reference data may keep MNIST and CIFAR-10 packed, with a script that writes them out."""
+    if not (reference_data / "unpack.py").is_file():
+        return reference_data
     folder = tmp_path_factory.mktemp("data")
     subprocess.run([sys.executable, reference_data / "unpack.py", folder], check=True)
     return folder

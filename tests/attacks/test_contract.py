@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import timm
 import torch
 from hydra.utils import get_class
 from omegaconf import OmegaConf
@@ -103,6 +104,28 @@ def test_returns_valid_pixels_judged_as_they_are(build, small_problem, pixels, c
         wanted = {"next": (labels + 1) % classes, "least_likely": model(images / 255).argmin(1)}[rule]
         assert torch.equal(result.success, logits.argmax(1) == wanted)
     assert result.success.float().mean() >= 0.5
+
+
+@pytest.mark.parametrize(
+    "architecture",
+    [
+        {"model_name": "test_vit", "img_size": 12, "patch_size": 4, "depth": 2},
+        {"model_name": "test_convnext", "patch_size": 1, "depths": (1, 1, 1, 1), "dims": (8, 8, 8, 8)},
+    ],
+    ids=["vit", "convnext"],
+)
+def test_fools_a_vit_and_a_convnext(build, small_problem, architecture):
+    images = small_problem()[1]
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        model = timm.create_model(**architecture, num_classes=3).eval()
+    head, outputs = model.get_classifier(), model(images / 255).detach()
+    head.bias.data = (head.bias.data - outputs.mean(0)) / outputs.std(0)  # Or one class would always win.
+    head.weight.data /= outputs.std(0)[:, None]
+    labels = model(images / 255).argmax(1)
+    result = build(model, images, labels)(model, images, labels)
+    assert result.success.any()
+    assert (model(result.images).argmax(1) != labels)[result.success].all()
 
 
 def test_leaves_everything_of_the_callers_as_it_was(build, small_problem, capsys):

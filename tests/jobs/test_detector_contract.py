@@ -83,6 +83,32 @@ def test_contract(shared_bench, digits, tmp_path, monkeypatch, second_checkpoint
         assert torch.autograd.grad(smooth.sum(), point)[0].flatten(1).norm(dim=1).min() > 0
 
 
+@pytest.fixture(scope="module")
+def padded_digits(digits, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("padded")
+    for split in ("train", "test"):
+        with np.load(digits / f"{split}.npz") as arrays:
+            images = np.pad(arrays["x"][:400], [(0, 0), (2, 2), (2, 2), (0, 0)])
+            np.savez(folder / f"{split}.npz", x=images, y=arrays["y"][:400])
+    return folder
+
+
+@pytest.mark.parametrize("name", locations.choices("detector"))
+@pytest.mark.parametrize("architecture", ["test_vit", "test_convnext"])
+def test_a_vit_and_a_convnext_can_be_the_target(
+    shared_bench, padded_digits, tmp_path, second_checkpoint, architecture, name
+):
+    choice = quick_choice(name, second_checkpoint)
+    choice = purifier(tmp_path / "purifier.safetensors", 0.9) if name == "ebd_purifier" else choice
+    job = ["dataset=folder", f"dataset.path={padded_digits}", "model=timm", f"model.name={architecture}"]
+    job += ["model.pretrained=null", "model.training.learning_rate=0.002", "attack=fgsm", "attack.eps=0.3"]
+    result = shared_bench.run(
+        *job, *choice, "samples.evaluation=21", "samples.calibration=40", "controls=none"
+    )
+    assert result["rates"]["detection_rate"]["total"] > 0
+    assert shared_bench.scores()["clean_score"].std() > 0
+
+
 def all_detectors(base=Detector):
     return [each for child in base.__subclasses__() for each in (child, *all_detectors(child))]
 

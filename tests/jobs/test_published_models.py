@@ -131,6 +131,8 @@ def test_a_hub_model_for_other_classes_is_fine_tuned_only_if_asked(bench, tiny_h
     job = (*SMALL, "model=huggingface", f"model.name={tiny_hub_model('abc')}")
     assert bench.status(*job) == 2
     assert "has 3 classes, and mnist has 10" in capsys.readouterr().err
-    result = bench.run(*job, "model.retrain=true", "model.training.learning_rate=0.003")
+    result = bench.run(
+        *job, "model.retrain=true", "model.training.learning_rate=0.003", "model.training.epochs=15"
+    )
     assert result["clean_accuracy"] > 0.25
     assert result["settings"]["model.weights"].startswith("fine-tuned")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from advsieve import logs
-from advsieve.cli import cache, recalibrate, report, run, scan, ui
+from advsieve.cli import cache, fetch, recalibrate, report, run, scan, ui
 from advsieve.distributed.stopping import Stopped, stop_on_signals
 from advsieve.errors import exit_status, explain
 
@@ -16,6 +16,7 @@ COMMANDS = {
     "recalibrate": (recalibrate, "set a bundle's thresholds from clean files"),
     "report": (report, "turn the runs into one HTML page, with tables and figures"),
     "ui": (ui, "open MLflow's dashboard on the runs"),
+    "fetch": (fetch, "download the data and weights behind the published tables"),
     "cache": (cache, "show or clear what jobs have stored"),
 }
 LEVELS = {"-q": "WARNING", "--quiet": "WARNING", "-v": "DEBUG", "--verbose": "DEBUG"}

@@ -23,10 +23,10 @@ CIFAR100_CLASSES = """
 """
 
 
-def download(name: str, destination: Path, fetch: Callable[[Path], Path]) -> None:
-    """`fetch` fills a temporary folder, and returns what to keep, so that a failure leaves nothing behind."""
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".download-", dir=destination.parent) as temporary:
+def download(name: str, root: Path, destination: Path, fetch: Callable[[Path], Path]) -> None:
+    """`fetch` fills a temporary folder in `root` and returns what to keep, so a failure leaves nothing."""
+    root.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".download-", dir=root) as temporary:
         try:
             fetched = fetch(Path(temporary))
         except Exception as error:  # Each failure of a network or an archive has a type of its own.
@@ -35,6 +35,7 @@ def download(name: str, destination: Path, fetch: Callable[[Path], Path]) -> Non
                 "or give a local copy in a job's settings."
             ) from error
         if not destination.exists():  # A parallel job may have been quicker.
+            destination.parent.mkdir(exist_ok=True)
             fetched.rename(destination)
 
 
@@ -56,7 +57,7 @@ class Downloadable(Dataset):
         if not (self.folder / self.torchvision_folder).is_dir() and super().files("test"):
             return super().files(split)
         if not self.download_folder.is_dir() and self.path is None:
-            download(self.name, self.download_folder, self.fetch)
+            download(self.name, absolute(self.data_root), self.download_folder, self.fetch)
         return self.published_files(split)
 
     def published_files(self, split: Split) -> list[Path]:

@@ -56,7 +56,7 @@ class TinyImageNet(Dataset):
 
     def ensure_present(self) -> None:
         if not self.folder.is_dir():
-            download(self.name, self.folder, self.fetch)
+            download(self.name, absolute(self.data_root), self.folder, self.fetch)
 
     def files(self, split: Split) -> list[Path]:
         self.ensure_present()
