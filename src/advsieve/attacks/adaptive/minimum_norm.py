@@ -17,13 +17,14 @@ from advsieve.attacks.budget import per_image
 from advsieve.attacks.deepfool import DeepFool
 
 LEVEL = 1 / 255
-FIRST_STEP, LAST_STEP = 0.5, 0.05
-"""As shares of the radius."""
+FIRST_STEP, FIRST_STEP_AGAIN, LAST_STEP = 0.4, 0.12, 0.12
+"""As shares of the first radius; the last, as a share of the first step."""
 FIRST_CHANGE, LAST_CHANGE = 0.1, 0.005
 """The share by which the radius shrinks after a point that evades, and grows after any other."""
-GROWTH_UNTIL_FOUND = 0.1
-MOMENTUM = 0.5
+GROWTH_UNTIL_FOUND = 0.04
+MOMENTUM = 0.7
 FAR = 1.5
+MOST_ROUNDS, LEAST_GAIN = 5, 0.02
 
 
 def annealed(first: float, last: float, progress: float) -> float:
@@ -31,7 +32,9 @@ def annealed(first: float, last: float, progress: float) -> float:
     return last + (first - last) * (1 + math.cos(math.pi * progress)) / 2
 
 
-def shrink(problem: Evasion, start: Tensor, radius: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+def shrink(
+    problem: Evasion, start: Tensor, radius: Tensor, steps: int, first_step: float
+) -> tuple[Tensor, Tensor]:
     """Return the nearest evasion on the way from `start`, and its distance: infinity if there was none.
 
     The joint loss gives the direction, and the `radius` moves apart from it, as in Rony et al. 2019,
@@ -39,6 +42,8 @@ def shrink(problem: Evasion, start: Tensor, radius: Tensor, steps: int) -> tuple
     """
     clean, norm, pixels, loss = problem.clean, problem.norm, problem.pixels, JointLoss(problem)
     position, radius, in_levels = start.clone(), radius.clamp(min=1e-6), norm == "linf" and pixels == "uint8"
+    # Steps that grew with the radius would add the very noise that keeps an image flagged.
+    size = first_step * per_image(radius.clamp(min=LEVEL if in_levels else 0))
     best, least, velocity = clean.clone(), torch.full_like(radius, torch.inf), torch.zeros_like(clean)
     for step in range(steps + 1):
         usable = radius
@@ -60,20 +65,21 @@ def shrink(problem: Evasion, start: Tensor, radius: Tensor, steps: int) -> tuple
         moved = torch.where(evades, distance * (1 - change), radius[rows] * (1 + growth))
         radius[rows] = torch.minimum(moved, least[rows]).clamp(max=problem.eps)
         velocity[rows] = MOMENTUM * velocity[rows] + movable(direction, here)
-        size = annealed(FIRST_STEP, LAST_STEP, step / steps) * per_image(ball.radius)
-        position[rows] = here + size * ball.steepest(velocity[rows])
+        position[rows] = here + annealed(1, LAST_STEP, step / steps) * size[rows] * ball.steepest(
+            velocity[rows]
+        )
     return best, least
 
 
 def smallest_evasions(problem: Evasion, steps: int, seed: int) -> Tensor:
     """Return each image's nearest evasion that was found, whatever the budget, or else its clean image.
 
-    The search starts at the target's nearest boundary. Where that leads far, it starts again from what
-    selective descent or queries find without a budget.
+    The search starts at the target's nearest boundary. Where that leads far, selective descent or queries
+    try without a budget. An evasion that the detector has made longer is then shrunk again while it gains.
 
     Args:
         problem: The images, the target and the detector. Its record is left alone.
-        steps: Each start gets half as many, and the search for the second start as many.
+        steps: Each round of shrinking gets half as many.
         seed: For any queries.
     """
     clean, detector, share = problem.clean, problem.guard.detector, max(1, steps // 2)
@@ -83,12 +89,22 @@ def smallest_evasions(problem: Evasion, steps: int, seed: int) -> Tensor:
     boundary = DeepFool(pixels=problem.pixels).craft(problem.model, clean, problem.goal)
     # No change of a smaller radius is as long in L2 as the way to the boundary.
     radius = length(boundary - clean, "l2") * problem.eps / diagonal("l2", clean.shape)
-    best, least = shrink(problem, boundary, radius, share)
-    nearest_possible = radius.clamp(min=LEVEL if problem.pixels == "uint8" else 0)
-    if len(rows := (least > FAR * nearest_possible).nonzero()[:, 0]):
-        method: Single = "selective" if gives_gradient(detector, clean) else "queries"
-        run_method(method, steps, seed, hard := problem.anew(rows))
-        points, distance = shrink(problem.anew(rows), hard.best, hard.ball.distance(hard.best), share)
+    best, least = shrink(problem, boundary, radius, share, FIRST_STEP)
+
+    def keep(rows: Tensor, points: Tensor, distance: Tensor) -> None:
         nearer = distance < least[rows]
-        best[rows[nearer]] = points[nearer]
+        best[rows[nearer]], least[rows[nearer]] = points[nearer], distance[nearer]
+
+    unopposed = radius.clamp(min=1.01 * LEVEL if problem.pixels == "uint8" else 0)
+    if len(rows := (least > FAR * unopposed).nonzero()[:, 0]):
+        method: Single = "selective" if gives_gradient(detector, clean) else "queries"
+        run_method(method, steps, seed, far := problem.anew(rows))
+        keep(rows, far.best, far.ball.distance(far.best).where(far.score <= far.guard.limit, torch.inf))
+    rows = (least.isfinite() & (least > unopposed)).nonzero()[:, 0]
+    for _ in range(MOST_ROUNDS):
+        if not len(rows):
+            break
+        before = least[rows]
+        keep(rows, *shrink(problem.anew(rows), best[rows], before, share, FIRST_STEP_AGAIN))
+        rows = rows[least[rows] < (1 - LEAST_GAIN) * before]
     return best
