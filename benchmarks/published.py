@@ -14,6 +14,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from advsieve.attacks import FGSM, PGD
+from advsieve.config import app
 from advsieve.config.locations import CONF
 from advsieve.data import CIFAR10, folder_dataset
 from advsieve.engine.plan import make_plan
@@ -38,6 +39,7 @@ def agreement(name, photos):
     from transformers import pipeline
 
     overrides = ["dataset=imagenet", f"dataset.path={photos}", "model=huggingface", f"model.name={name}"]
+    app.register()
     with initialize_config_dir(str(CONF), version_base="1.3"):
         plan = make_plan(OmegaConf.to_container(compose("config", overrides), resolve=True), {})
     target = TunedModel(with_weights(plan.model.design, plan.model.origin, keeps_head=True))

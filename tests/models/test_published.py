@@ -23,7 +23,7 @@ from advsieve.errors import InputError, NotRunError
 from advsieve.features.resizing import resize_and_crop
 from advsieve.models import CNN, ResNet20, TransformersClassifier, from_file, timm_network
 from advsieve.models.folding import fold_batch_norm
-from advsieve.models.huggingface import Published, measure_processor
+from advsieve.models.huggingface import HubModel, measure_processor
 from advsieve.models.layers import choose_layers, tap
 from advsieve.models.target import Target
 from advsieve.models.tuned import TunedModel
@@ -211,7 +211,7 @@ def test_a_processor_that_cannot_be_followed_is_refused():
 
 
 def test_a_bare_backbone_is_no_classifier_and_a_config_loads_no_code(tiny_hub_model):
-    published = Published(str(tiny_hub_model("abc", "ViTModel")))
+    published = HubModel(str(tiny_hub_model("abc", "ViTModel")))
     with pytest.raises(InputError, match="no weights for classifier"):
         published.weights(published.config(), 3, keeps_head=True)
     hostile = published.config() | dict.fromkeys(

@@ -47,7 +47,7 @@ TABLE_NAME = re.compile(
 
 
 @dataclass(frozen=True)
-class Rows:
+class TableRows:
     """The name of an image and its label, and the number of the first class where the format fixes that."""
 
     pairs: list[tuple[str, str]]
@@ -64,7 +64,7 @@ class LabelTable:
     absent: int
 
 
-def read_devkit(path: Path) -> Rows:
+def read_devkit(path: Path) -> TableRows:
     """ImageNet's own labels count its classes in an order that no model uses, so they go by WordNet id."""
     from scipy.io import loadmat
 
@@ -77,10 +77,12 @@ def read_devkit(path: Path) -> Rows:
         synsets = loadmat(io.BytesIO(content("meta.mat")), squeeze_me=True)["synsets"]
         numbers = content("ILSVRC2012_validation_ground_truth.txt").split()
     wordnet_ids = dict(zip(synsets["ILSVRC2012_ID"].tolist(), synsets["WNID"].tolist(), strict=True))
-    return Rows([(f"ILSVRC2012_val_{row:08}", wordnet_ids[int(each)]) for row, each in enumerate(numbers, 1)])
+    return TableRows(
+        [(f"ILSVRC2012_val_{row:08}", wordnet_ids[int(each)]) for row, each in enumerate(numbers, 1)]
+    )
 
 
-def read_text(path: Path, columns: Sequence[str] | None) -> Rows:
+def read_text(path: Path, columns: Sequence[str] | None) -> TableRows:
     with path.open(encoding="utf-8-sig", newline="") as file:
         line = file.readline()
         file.seek(0)
@@ -107,10 +109,12 @@ def read_text(path: Path, columns: Sequence[str] | None) -> Rows:
         for name, text in pairs
         if text
     ]
-    return Rows(pairs, 1 if {"imageid", "truelabel"} <= {plain[image], plain[label]} else None)  # NIPS 2017.
+    return TableRows(
+        pairs, 1 if {"imageid", "truelabel"} <= {plain[image], plain[label]} else None
+    )  # NIPS 2017.
 
 
-def read_rows(path: Path, columns: Sequence[str] | None) -> Rows:
+def read_rows(path: Path, columns: Sequence[str] | None) -> TableRows:
     try:
         return read_devkit(path) if path.name.endswith(".tar.gz") else read_text(path, columns)
     except (OSError, ValueError, KeyError, EOFError, csv.Error, tarfile.TarError) as error:
@@ -131,7 +135,7 @@ def images_by_name(folder: Path) -> dict[str, list[str]]:
     return index
 
 
-def match(path: Path, rows: Rows, root: Path, index: dict[str, list[str]]) -> dict[str, LabelTable]:
+def match(path: Path, rows: TableRows, root: Path, index: dict[str, list[str]]) -> dict[str, LabelTable]:
     """Return the table's images under each `split_word`: that of its own name, or else of their folders."""
     own, start = split_word(path.name), len(str(root))
     word_of = cache(lambda folder: split_word(folder[start:]))
@@ -168,7 +172,7 @@ def candidates(root: Path) -> Iterator[Path]:
         yield from (folder / name for name in names if TABLE_NAME.fullmatch(name))
 
 
-def is_flat(rows: Rows, index: dict[str, list[str]]) -> bool:
+def is_flat(rows: TableRows, index: dict[str, list[str]]) -> bool:
     """Say whether folders cannot be what labels these images. Beside class folders, a table is only notes."""
     labels = defaultdict[str, set[str]](set)
     for name, label in rows.pairs:

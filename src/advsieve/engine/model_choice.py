@@ -16,7 +16,7 @@ from advsieve.errors import require
 from advsieve.models.design import TargetDesign
 from advsieve.models.exported import ExportedModel
 from advsieve.models.files import FROM_FILE, from_file, sha256_of
-from advsieve.models.huggingface import HUGGINGFACE, Published
+from advsieve.models.huggingface import HUGGINGFACE, HubModel
 from advsieve.models.origin import origin_of_weights
 from advsieve.models.timm_models import is_bare_architecture, pretrained_settings
 from advsieve.spec import GivenObject, ObjectSpec, factory_of
@@ -35,10 +35,10 @@ class ModelChoice:
     needs_training: bool
     own_weights: str | None = None
     """A digest of the weights that the model comes with, as one that is loaded from a file does."""
-    published: Published | None = None
+    published: HubModel | None = None
 
     @property
-    def origin(self) -> Published | str | None:
+    def origin(self) -> HubModel | str | None:
         """The hub's model, or the name of timm's weights, that it starts from."""
         return self.published or self.pretrained
 
@@ -121,7 +121,7 @@ def timm_record(section: str, name: str, network: Node, dataset: Dataset) -> Nod
 
 
 @dataclass(frozen=True)
-class Network:
+class ModelSource:
     """What one source of models settles before a job's own settings apply. `node` builds the network."""
 
     node: Node
@@ -130,7 +130,7 @@ class Network:
     std: Sequence[float]
     name: str | None = None
     pretrained: str | None = None
-    published: Published | None = None
+    published: HubModel | None = None
     own_weights: str | None = None
 
 
@@ -153,21 +153,21 @@ def timm_input(record: Node, channels: int) -> tuple[Preprocessing, Sequence[flo
     return preprocessing, mean, std
 
 
-def from_code(section: str, node: Node, settings: ModelSettings, dataset: Dataset) -> Network:
+def from_code(section: str, node: Node, settings: ModelSettings, dataset: Dataset) -> ModelSource:
     """The data set says whether timm's weights are used as they are, fine-tuned, or not at all."""
     name = settings.pretrained if dataset.pretrained_use else None
     # With a checkpoint, the user may have trained an architecture that timm has no weights for.
     if not name or (settings.checkpoint and is_bare_architecture(name)):
-        return Network(node, dataset.preprocessing(), dataset.mean, dataset.std)
+        return ModelSource(node, dataset.preprocessing(), dataset.mean, dataset.std)
     record = timm_record(section, name, node, dataset)
     own, mean, std = timm_input(record, dataset.channels)
     preprocessing = dataset.preprocessing(own, is_fixed=record["fixed_input_size"])
-    return Network(
+    return ModelSource(
         {"_target_": TIMM_NETWORK, "architecture": name}, preprocessing, mean, std, pretrained=name
     )
 
 
-def from_model_file(section: str, node: Node, settings: ModelSettings, dataset: Dataset) -> Network:
+def from_model_file(section: str, node: Node, settings: ModelSettings, dataset: Dataset) -> ModelSource:
     """An exported model tells its input size. Nothing in the file tells its normalisation."""
     require(node.get("path"), f"{section}=file needs {section}.path=FILE, from torch.export or TorchScript.")
     path, preprocessing = absolute(node["path"]), dataset.preprocessing()
@@ -183,12 +183,12 @@ def from_model_file(section: str, node: Node, settings: ModelSettings, dataset: 
     )
     digest = sha256_of(path)
     node = node | {"path": str(path), "sha256": digest}
-    return Network(node, preprocessing, mean, std, settings.name or path.name, own_weights=digest)
+    return ModelSource(node, preprocessing, mean, std, settings.name or path.name, own_weights=digest)
 
 
-def from_hub(section: str, node: Node, settings: ModelSettings, dataset: Dataset) -> Network:
+def from_hub(section: str, node: Node, settings: ModelSettings, dataset: Dataset) -> ModelSource:
     """A model of `transformers` brings its preprocessing, and names for its outputs."""
-    published, names = Published(str(settings.name)), list(dataset.class_names())
+    published, names = HubModel(str(settings.name)), list(dataset.class_names())
     config, labels = published.config(), published.labels()
     require(
         len(labels) == dataset.classes or settings.retrain or settings.checkpoint,
@@ -201,7 +201,7 @@ def from_hub(section: str, node: Node, settings: ModelSettings, dataset: Dataset
         node["outputs"] = [labels.index(name) for name in names]
     own = found.preprocessing
     preprocessing = replace(dataset.preprocessing(own, is_fixed=True), channels=own.channels)
-    network = Network(node, preprocessing, found.mean, found.std, published.title)
+    network = ModelSource(node, preprocessing, found.mean, found.std, published.title)
     if settings.checkpoint:
         return network
     with torch.random.fork_rng([]):
@@ -221,7 +221,7 @@ def with_model_classes(dataset: Node, model: Node) -> Node:
         and model.get("_target_") == HUGGINGFACE
         and not (model.get("retrain") or model.get("checkpoint"))
     ):
-        labels = Published(str(model.get("name"))).labels()
+        labels = HubModel(str(model.get("name"))).labels()
         if labels[0] != "LABEL_0":  # What `transformers` calls a class that was given no name.
             return dataset | {"classes": labels}
     return dict(dataset)

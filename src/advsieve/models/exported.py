@@ -81,7 +81,9 @@ class ExportedModel(nn.Module):
         flat.recompile()
         self._modules, self._parameters, self._buffers = flat._modules, flat._parameters, flat._buffers
         self.program: Callable[..., Any] = type(flat).forward
-        self.output_structure = program.call_spec.out_spec
+        structure = program.call_spec.out_spec
+        # In a function, which copies of the model share: torch warns when the structure itself is copied.
+        self.restructure = lambda outputs: structure.unflatten(outputs)
         self.fixed_rows = rows if rows and not self.takes_any_batch(rows) else None
 
     def takes_any_batch(self, rows: int) -> bool:
@@ -100,7 +102,7 @@ class ExportedModel(nn.Module):
         return found.shape == expected.shape and bool((found - expected).norm() <= 1e-4 * expected.norm())
 
     def at_once(self, images: Tensor) -> Tensor:
-        return as_logits(self.output_structure.unflatten(self.program(self, images)))
+        return as_logits(self.restructure(self.program(self, images)))
 
     def in_parts(self, images: Tensor, rows: int) -> Tensor:
         padded = torch.cat([images, images.new_zeros(-len(images) % rows, *images.shape[1:])])

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from advsieve.errors import InputError, first_line, require
+from advsieve.models.exported import ExportedModel
 
 FROM_FILE = "advsieve.models.from_file"
 ONNX_START = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]")
@@ -53,11 +54,11 @@ def from_file(path: Path | str, sha256: str | None = None) -> nn.Module:
         path: the file. An exported model takes any batch size, whatever it was exported with.
         sha256: the checksum that the file must have.
     """
-    from advsieve.models.exported import ExportedModel
-
     path = Path(path).expanduser()
     require(path.is_file(), f"There is no model file {path}.")
-    require(sha256 in (None, sha256_of(path)), f"{path} changed while it was in use. Run the command again.")
+    require(
+        not sha256 or sha256 == sha256_of(path), f"{path} changed while it was in use. Run the command again."
+    )
     refuse_onnx(path)
     kind = format_of(path)
     require(

@@ -130,7 +130,7 @@ def measure_processor(name: str, processor: Any, channels: int) -> Processing:
 
 
 @dataclass(frozen=True)
-class Published:
+class HubModel:
     """A model on the Hugging Face hub or in a folder, by its `name`. Code that comes with it is never run."""
 
     name: str

@@ -15,7 +15,7 @@ from advsieve.engine.stages.images import Source
 from advsieve.engine.stages.learning import HISTORY, WEIGHTS, History, LearningStage, Training
 from advsieve.errors import require
 from advsieve.models.design import TargetDesign
-from advsieve.models.huggingface import Published
+from advsieve.models.huggingface import HubModel
 from advsieve.models.target import Target
 from advsieve.models.timm_models import pretrained_weights, timm_options
 from advsieve.models.tuned import TunedModel
@@ -60,13 +60,13 @@ class FitCheck(Stage):
 
 
 def with_weights(
-    design: TargetDesign, origin: UserFiles | Published | str | None, *, keeps_head: bool
+    design: TargetDesign, origin: UserFiles | HubModel | str | None, *, keeps_head: bool
 ) -> Target:
     """`origin` is a checkpoint, a model of the hub, the name of timm's weights, or None for its own."""
     target, settings = design.build(), design.network.settings
     if isinstance(origin, UserFiles):
         load_weights(target.network, read_checkpoint(origin.paths[0]), f"The checkpoint {origin.paths[0]}")
-    elif isinstance(origin, Published):
+    elif isinstance(origin, HubModel):
         weights = origin.weights(settings["config"], settings["classes"], keeps_head=keeps_head)
         load_weights(target.network, weights, origin.name)
     elif origin:
@@ -80,7 +80,7 @@ class ImportedTarget(Stage):
     """A target that is used as it was trained elsewhere."""
 
     design: TargetDesign
-    origin: UserFiles | Published | str | None
+    origin: UserFiles | HubModel | str | None
     own_weights: str | None = None
 
     kind = "targets"
@@ -105,7 +105,7 @@ class TrainedTarget(LearningStage):
     source: Source
     recipe: Recipe
     augmentation: Augmentation
-    origin: Published | str | None
+    origin: HubModel | str | None
     own_weights: str | None
 
     kind = "targets"
