@@ -11,14 +11,12 @@ hydra:
     params:
       dataset: cifar10
       model: resnet20
-      detector: ebd,feature_squeezing,spectral,espam,esrm,mahalanobis,multilid,fadetector,sid,trapdoor,lhe_resnet,high_pass_resnet,sieve
+      detector: ebd,max_softmax,feature_squeezing,spectral,espam,esrm,mahalanobis,multilid,fadetector,sid,trapdoor,lhe_resnet,high_pass_resnet,sieve
     grids:
       - attack: fgsm,bim,mim,pgd,deepfool,cw
-      - attack: adaptive
-        attack.eps: 1/255,2/255,4/255,8/255
+      - attack: adaptive  # the ensemble, which also finds the smallest evasions
+        attack.norm: l2
+        attack.budget_images: 1000
+        attack.check_images: {small: 4, paper: 8}
+        fit_attack: cw  # changes as small as those that it will meet
         samples.evaluation: {small: 100, paper: 1000}
-      - attack: adaptive  # the other form, for the detectors that have a gradient
-        attack.method: selective
-        attack.eps: 1/255,2/255,4/255,8/255
-        samples.evaluation: {small: 100, paper: 1000}
-        detector: feature_squeezing,spectral,mahalanobis,fadetector,sid,trapdoor,lhe_resnet,high_pass_resnet,sieve

@@ -30,6 +30,8 @@ EDGE_POINTS, PLANTING_STARTS, PLANTING_STEPS = 16, 4, 10
 CLOSENESS = 0.9
 """How far the boundary lies along the way from the furthest random point to the planted one."""
 SHRINKAGE = 1e-3
+MOST_FEATURES = 4096
+"""The covariance of more would not fit in memory."""
 
 
 class Readout(nn.Module):
@@ -57,7 +59,9 @@ def without_last_layer(model: TunedModel, images: Tensor) -> TunedModel:
         outputs[name] = output
 
     layers = [
-        (name, layer) for name, layer in module.named_modules() if name and isinstance(layer, nn.Linear)
+        (name, layer)
+        for name, layer in module.named_modules()
+        if name and isinstance(layer, nn.Linear) and layer.in_features <= MOST_FEATURES
     ]
     hooks = [layer.register_forward_hook(partial(keep, name)) for name, layer in layers]
     logits = module(images.clone())

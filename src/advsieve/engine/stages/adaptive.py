@@ -16,7 +16,8 @@ from advsieve.cache.stage import Stage
 from advsieve.engine.stages.examples import StoredGuard
 from advsieve.engine.stages.targets import StoredTarget
 from advsieve.evaluation.checks import Check
-from advsieve.models.tuned import batch_size, isolated
+from advsieve.memory import batch_size
+from advsieve.models.tuned import isolated
 from advsieve.pixels import as_float
 from advsieve.rank import Rank
 from advsieve.spec import ObjectSpec
