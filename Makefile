@@ -6,9 +6,10 @@ REFERENCE ?= $(or $(ADVSIEVE_REFERENCE_DATA),advsieve-work/data)
 DATA_ROOT ?= advsieve-work/data
 CHECKPOINT ?= $(REFERENCE)/weights/cifar10-resnet20.safetensors
 IMAGENET ?= $(REFERENCE)/imagenet-500
+GPU_RESULTS ?= advsieve-work/gpu-check.txt
 BENCHMARKS ?= features steganalysis attacks detectors pipeline scan report interfaces
 
-.PHONY: run test lint wheel bench resilience ui install data
+.PHONY: run test lint wheel bench gpu-check resilience ui install data
 
 run: $(INSTALLED)
 	@$(BIN)/advsieve run -m experiment=quickstart
@@ -34,6 +35,11 @@ bench: $(INSTALLED) .peers/installed $(DATA_ROOT)/cifar10/test.npz $(CHECKPOINT)
 	  PYTHONPATH=.peers $(BIN)/python -m benchmarks.$$name \
 	    --data-root $(DATA_ROOT) --checkpoint $(CHECKPOINT) --imagenet $(IMAGENET) || exit 1; \
 	done
+
+# It needs no network once `make install` has run.
+gpu-check: $(INSTALLED) $(DATA_ROOT)/cifar10/test.npz
+	$(BIN)/python -m benchmarks.gpu_check --output $(GPU_RESULTS) \
+	  --data-root $(DATA_ROOT) --checkpoint $(CHECKPOINT) --imagenet $(IMAGENET)
 
 resilience: $(INSTALLED)
 	$(BIN)/python -m benchmarks.resilience

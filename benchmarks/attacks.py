@@ -116,7 +116,8 @@ def main():
     }
     parser.add_argument("--table", choices=tables, action="append", help="run only this; may be repeated")
     arguments = parser.parse_args()
-    print(f"torch {torch.__version__} on {torch.get_num_threads()} threads; {peers.versions()}")
+    libraries = peers.versions("torchattacks", "foolbox", "adv-lib")
+    print(f"torch {torch.__version__} on {torch.get_num_threads()} threads; {libraries}")
     for name in arguments.table or tables:
         tables[name]()
 

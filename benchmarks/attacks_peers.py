@@ -11,10 +11,6 @@ import torchattacks
 
 from benchmarks.attacks_race import Entrant
 
-# adv-lib imports visdom only to plot.
-sys.modules.setdefault("visdom", types.ModuleType("visdom"))
-adv_lib = import_module("adv_lib.attacks")
-
 # The quickest settings found to reach a median L2 of 0.095, searched for on the benchmark's own images.
 # After them come the peers' closest result, and a plain search with Carlini's rate and first c.
 CW_ON_CIFAR10 = (
@@ -31,13 +27,23 @@ CW_ON_IMAGENET = (
 )
 
 
-def versions():
-    return ", ".join(f"{name} {version(name)}" for name in ("torchattacks", "foolbox", "adv-lib"))
+def adv_lib():
+    """Import it only when it runs: it is not in the project's own environment."""
+    sys.modules.setdefault("visdom", types.ModuleType("visdom"))  # It needs that only to plot.
+    return import_module("adv_lib.attacks")
+
+
+def versions(*names):
+    return ", ".join(f"{name} {version(name)}" for name in names)
 
 
 def from_foolbox(model, attack, **arguments):
     # `run` is the attack without the clipping and the extra forward pass that a call adds.
-    return partial(attack.run, foolbox.PyTorchModel(model, bounds=(0, 1), device="cpu"), **arguments)
+    return partial(
+        attack.run,
+        foolbox.PyTorchModel(model, bounds=(0, 1), device=next(model.parameters()).device),
+        **arguments,
+    )
 
 
 def gradient_sign(name, model, sizes, eps, steps):
@@ -53,7 +59,7 @@ def gradient_sign(name, model, sizes, eps, steps):
         "Foolbox": from_foolbox(model, foolbox_attack(abs_stepsize=step, steps=steps), epsilon=eps),
     }
     if name != "MIM":  # adv-lib has none.
-        crafts["adv-lib"] = lambda images, labels: adv_lib.pgd_linf(
+        crafts["adv-lib"] = lambda images, labels: adv_lib().pgd_linf(
             model, images, labels, eps, steps=steps, random_init=random, absolute_step_size=step
         )
     return [Entrant(library, craft, sizes) for library, craft in crafts.items()]
@@ -68,7 +74,7 @@ def deepfool_on_all_classes(model, sizes):
     return [
         # It takes one image at a time, whatever the batch.
         Entrant("torchattacks", torchattacks.DeepFool(model), sizes[:1]),
-        Entrant("adv-lib", partial(adv_lib.df, model, steps=50), sizes),
+        Entrant("adv-lib", partial(adv_lib().df, model, steps=50), sizes),
     ]
 
 
@@ -80,9 +86,9 @@ def carlini_wagner(library, model, sizes, *, searches, steps, c, rate):
         craft = from_foolbox(model, foolbox.attacks.L2CarliniWagnerAttack(searches, steps, rate, 0, c))
     else:
         settings = {"binary_search_steps": searches, "max_iterations": steps, "initial_const": c}
-        craft = partial(adv_lib.carlini_wagner_l2, model, learning_rate=rate, **settings)
+        craft = partial(adv_lib().carlini_wagner_l2, model, learning_rate=rate, **settings)
     return Entrant(f"{library}, {searches} x {steps} steps, c {c:g}, rate {rate:g}", craft, sizes)
 
 
 def ddn(model, sizes):
-    return Entrant("adv-lib, 8-bit DDN, 100 steps", partial(adv_lib.ddn, model), sizes)
+    return Entrant("adv-lib, 8-bit DDN, 100 steps", partial(adv_lib().ddn, model), sizes)

@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from advsieve.arithmetic import exact
 from advsieve.data.folders import read_folders
 from advsieve.data.imagenet import ImageNet
 from advsieve.data.images import Preprocessing
@@ -31,8 +32,11 @@ class Problem:
     def __len__(self):
         return len(self.images)
 
+    def to(self, device):
+        return Problem(self.model.to(device), self.images.to(device), self.labels.to(device))
+
     def predict(self, images):
-        with torch.no_grad():
+        with torch.no_grad(), exact(images.device):
             return torch.cat([self.model(part).argmax(1) for part in images.split(64)])
 
 

@@ -48,7 +48,7 @@ def through_png(images):
         to_pillow(image).save(file, "png")
         return to_tensor(Image.open(file))
 
-    return as_float(torch.stack([reload(image) for image in as_uint8(images)]))
+    return as_float(torch.stack([reload(image) for image in as_uint8(images)])).to(images.device)
 
 
 def verdict(problem, adversarial):

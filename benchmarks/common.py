@@ -22,11 +22,17 @@ def cifar10_test(data_root):
         return images, torch.from_numpy(arrays["y"]).long()
 
 
+def now():
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
 def timed(function):
     """Return the seconds that one call took, and what it returned."""
-    start = time.perf_counter()
+    start = now()
     value = function()
-    return time.perf_counter() - start, value
+    return now() - start, value
 
 
 def print_table(title, header, rows):

@@ -20,6 +20,7 @@ from advsieve.attacks.library import library_attacks
 from advsieve.cache.entries import Draft
 from advsieve.config import locations
 from advsieve.detectors import Detector, LHEResNet, Needs
+from advsieve.doctor.checks import Checks
 from advsieve.engine.stages.learning import Training
 from advsieve.models.tuned import TunedModel
 from advsieve.models.variants import fastest_faithful
@@ -34,6 +35,7 @@ if IS_SIMULATED:
     import simulated
 
 DEVICE = simulated.DEVICE if IS_SIMULATED else torch.device("cuda", torch.cuda.device_count() - 1)
+HAS_TF32 = IS_SIMULATED or torch.cuda.get_device_capability(DEVICE) >= (8, 0)
 SIDE, CLASSES = 16, 4
 EPOCH = {"training": {"epochs": 1}}
 SMALL_NETWORK = EPOCH | {"backbone": "test_resnet"}
@@ -135,13 +137,12 @@ def quick_presets(monkeypatch, tmp_path):
     monkeypatch.setattr("advsieve.detectors.second_network.LEAST_SIDE", SIDE)
 
 
-def test_the_device_rounds_to_tf32_unless_it_is_told_not_to(model, on_cpu, data):
-    if not IS_SIMULATED and torch.cuda.get_device_capability(DEVICE) < (8, 0):
-        pytest.skip("this card has no TF32")
-    images = data[0] / 255
-    expected = copy.deepcopy(on_cpu).double()(images.double()).float()
-    errors = [(run(images.to(DEVICE)).cpu() - expected).abs().max() for run in (model, TunedModel(model))]
-    assert errors[0] > 1e-4 > errors[1]
+def test_the_doctor_passes_the_device_and_would_notice_tf32(monkeypatch):
+    checks = Checks(Rank(device=DEVICE))
+    assert all(check.passed for check in checks.arithmetic())
+    if HAS_TF32:
+        monkeypatch.setattr("advsieve.arithmetic.set_float32", lambda undo, precision: None)
+        assert not any(check.passed for check in checks.arithmetic())
 
 
 def test_the_folded_path_passes_its_check(model, data, monkeypatch):

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from advsieve import logs
-from advsieve.cli import cache, fetch, recalibrate, report, run, scan, ui
+from advsieve.cli import cache, doctor, fetch, recalibrate, report, run, scan, ui
 from advsieve.distributed.stopping import Stopped, stop_on_signals
 from advsieve.errors import exit_status, explain
 
@@ -18,6 +18,7 @@ COMMANDS = {
     "ui": (ui, "open MLflow's dashboard on the runs"),
     "fetch": (fetch, "download the data and weights behind the published tables"),
     "cache": (cache, "show or clear what jobs have stored"),
+    "doctor": (doctor, "check this machine's devices against the CPU, and time them"),
 }
 LEVELS = {"-q": "WARNING", "--quiet": "WARNING", "-v": "DEBUG", "--verbose": "DEBUG"}
 

@@ -8,6 +8,7 @@ import torch
 from PIL import Image, ImageDraw, ImageOps
 from torch import Tensor
 
+from advsieve.arithmetic import exact
 from advsieve.data.images import to_pillow
 from advsieve.detectors import Detector
 from advsieve.errors import require
@@ -18,7 +19,7 @@ PANEL, CAPTION, LONGEST_NAME = 256, 18, 60
 
 
 def score_gradient(detector: Detector, images: Tensor) -> Tensor | None:
-    with torch.enable_grad():
+    with torch.enable_grad(), exact(detector.device):
         floats = as_float(images).requires_grad_()
         scores = detector.smooth_score(floats)
         if not scores.requires_grad:
@@ -32,7 +33,7 @@ def signal_and_map(detector: Detector, image: Tensor) -> tuple[str, Tensor | Non
     if callable(explain := getattr(detector, "explain", None)):
         explanation = explain(images)
         return explanation.strongest[0], explanation.heat[:1]
-    with torch.no_grad():
+    with torch.no_grad(), exact(detector.device):
         view = detector.view(images)
     if view is not None:
         return f"{name}: the map that it reads", view[0]
