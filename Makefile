@@ -36,8 +36,8 @@ bench: $(INSTALLED) .peers/installed $(DATA_ROOT)/cifar10/test.npz $(CHECKPOINT)
 	    --data-root $(DATA_ROOT) --checkpoint $(CHECKPOINT) --imagenet $(IMAGENET) || exit 1; \
 	done
 
-# It needs no network once `make install` has run.
-gpu-check: $(INSTALLED) $(DATA_ROOT)/cifar10/test.npz
+# It fetches nothing once `make install` has run. It uses the reference data if that is at hand.
+gpu-check: $(INSTALLED) $(if $(wildcard $(REFERENCE)/unpack.py),$(DATA_ROOT)/cifar10/test.npz)
 	$(BIN)/python -m benchmarks.gpu_check --output $(GPU_RESULTS) \
 	  --data-root $(DATA_ROOT) --checkpoint $(CHECKPOINT) --imagenet $(IMAGENET)
 

@@ -12,8 +12,9 @@ from torch.nn import functional
 
 from advsieve.attacks import PGD, CarliniWagner, DeepFool
 from advsieve.attacks.library_mended import CW
-from advsieve.doctor.checks import RECIPE, train_classifier
+from advsieve.doctor.checks import RECIPE, TRAINING_IMAGES, Checks, train_classifier
 from advsieve.models import ResNet20
+from advsieve.pixels import as_float
 from advsieve.rank import Rank
 from benchmarks import attacks_peers as peers
 from benchmarks import attacks_problems as problems
@@ -34,17 +35,17 @@ def pgd(title, problem, sizes):
     race(f"PGD on {title}", problem, [*entrants, *(each for each in others if each.name != "adv-lib")])
 
 
-def deepfool(problem):
+def deepfool(title, problem):
     entrants = [ours(DeepFool, problem, pixels="float"), ours(DeepFool, problem)]
     entrants += peers.deepfool_on_likeliest_classes(problem.model, SMALL_BATCHES, (10, DeepFool.candidates))
-    race("DeepFool on CIFAR-10", problem, entrants)
+    race(f"DeepFool on {title}", problem, entrants)
     # torchattacks takes one image at a time, so all of them would use up the time.
     few = problem[: max(2, len(problem) // 16)]
     library = Entrant("torchattacks", peers.torchattacks.DeepFool(few.model), (len(few),))
-    race("DeepFool on CIFAR-10", few, [ours(DeepFool, few, pixels="float"), library])
+    race(f"DeepFool on {title}", few, [ours(DeepFool, few, pixels="float"), library])
 
 
-def carlini_wagner(problem):
+def carlini_wagner(title, problem):
     quickest = dict(reversed(peers.CW_ON_CIFAR10))
     theirs = quickest["torchattacks"]
     library = CW(problem.model, c=theirs["c"], steps=theirs["steps"], lr=theirs["rate"])
@@ -55,7 +56,16 @@ def carlini_wagner(problem):
         peers.carlini_wagner("Foolbox", problem.model, SMALL_BATCHES, **quickest["Foolbox"]),
         Entrant("torchattacks, mended to run on a GPU", library, SMALL_BATCHES),
     ]
-    race("Carlini-Wagner on CIFAR-10", problem, entrants)
+    race(f"Carlini-Wagner on {title}", problem, entrants)
+
+
+def digits():
+    """Return a ResNet20 that is trained here on the installed digits, and those unseen that it gets right."""
+    rank, network = Rank(device=DEVICE), ResNet20(channels=1)
+    seen, unseen = zip(*(column.split(TRAINING_IMAGES) for column in Checks(rank).digits), strict=True)
+    train_classifier(network, seen, replace(RECIPE, epochs=12 if HAS_GPU else 1), rank, "32-true")
+    problem = problems.Problem(network.requires_grad_(False), as_float(unseen[0]), unseen[1]).to(DEVICE)
+    return problem[problem.predict(problem.images) == problem.labels]
 
 
 def random_photos(count):
@@ -111,10 +121,15 @@ def main():
     print(f"torch {torch.__version__} on {name}; {peers.versions('torchattacks', 'foolbox')}")
     attacks_race.ROUNDS = 3 if HAS_GPU else 1
     count = 2 * SMALL_BATCHES[-1]
-    cifar10 = problems.cifar10(arguments, count + count // 4)[:count].to(DEVICE)
-    pgd("CIFAR-10", cifar10, SMALL_BATCHES)
-    deepfool(cifar10)
-    carlini_wagner(cifar10)
+    if arguments.checkpoint.exists() and (arguments.data_root / "cifar10" / "test.npz").exists():
+        title, problem = "CIFAR-10", problems.cifar10(arguments, count + count // 4)
+    else:
+        print("There is no reference data, so digits stand in. The peers' CW settings are for CIFAR-10.")
+        title, problem = "MNIST", digits()
+    problem = problem[:count].to(DEVICE)
+    pgd(title, problem, SMALL_BATCHES)
+    deepfool(title, problem)
+    carlini_wagner(title, problem)
     training()
     pgd(f"noise of {PHOTO_SIDE} pixels and ResNet50", random_photos(2 * LARGE_BATCHES[-1]), LARGE_BATCHES)
 

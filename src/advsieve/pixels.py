@@ -49,3 +49,9 @@ def as_float(images: Tensor) -> Tensor:
 def as_uint8(images: Tensor) -> Tensor:
     """Return the nearest grey levels, as saving to a file would."""
     return images if images.dtype == torch.uint8 else images.float().mul(255).round_().to(torch.uint8)
+
+
+def sent(values: Tensor, device: torch.device) -> Tensor:
+    """Return `values` on `device`. A plain `to` from the CPU would first wait for all of a GPU's work."""
+    # CUDA has read ordinary memory by the time that the call returns, but not pinned memory.
+    return values.to(device, non_blocking=values.is_cpu and device.type != "cpu" and not values.is_pinned())

@@ -15,7 +15,17 @@ from torch import nn
 import advsieve
 from advsieve import memory
 from advsieve.api import plans
-from advsieve.attacks import BIM, MIM, PGD, CarliniWagner, DeepFool, LowFrequency, Patch, TorchAttack
+from advsieve.attacks import (
+    BIM,
+    MIM,
+    PGD,
+    CarliniWagner,
+    DeepFool,
+    JPEGAware,
+    LowFrequency,
+    Patch,
+    TorchAttack,
+)
 from advsieve.attacks.library import library_attacks
 from advsieve.cache.entries import Draft
 from advsieve.config import locations
@@ -303,6 +313,7 @@ def waits_in(work):
         (Patch, {}, 0),
         (CarliniWagner, {"searches": 1, "margin": 1e4}, 0),
         (DeepFool, {"margin": 1e4}, 1),
+        (JPEGAware, {}, 2),
     ],
 )
 def test_waits_for_the_device_in_each_step(model, data, kind, settings, most):

@@ -19,7 +19,7 @@ from advsieve.errors import InputError, require
 from advsieve.memory import batch_size
 from advsieve.models.tuned import TunedModel, isolated, tune
 from advsieve.models.variants import Precision
-from advsieve.pixels import as_float, check_images
+from advsieve.pixels import as_float, check_images, sent
 from advsieve.rows import Rows
 
 RELATIVE_RATE = 0.2
@@ -99,7 +99,7 @@ class UAP(BoundedAttack):
     def _loss(self, model: TunedModel, images: Tensor, labels: Tensor, change: Tensor) -> Tensor:
         check_images(images)
         rounded = change + (self._whole(change) - change).detach()
-        clean = as_float(images.detach().to(model.device))
+        clean = as_float(sent(images.detach(), model.device))
         logits = model((clean + rounded).clamp(0, 1), self.precision)
-        losses = functional.cross_entropy(logits, labels.to(model.device, torch.long), reduction="none")
+        losses = functional.cross_entropy(logits, sent(labels.long(), model.device), reduction="none")
         return -losses.clamp(max=self.loss_cap).sum()

@@ -4,9 +4,12 @@ import io
 from functools import cache
 
 import torch
+from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional
+
+from advsieve.pixels import sent
 
 BLOCK = 8
 TO_YCBCR = ((0.299, 0.587, 0.114), (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312))
@@ -26,8 +29,13 @@ def with_gradient_of(stand_in: Tensor, value: Tensor) -> Tensor:
     return value.detach() + (stand_in - stand_in.detach())
 
 
+def constant(values: ArrayLike, like: Tensor) -> Tensor:
+    """Return `values` with the type and on the device of `like`."""
+    return sent(torch.as_tensor(values, dtype=like.dtype), like.device)
+
+
 def mix_channels(matrix: tuple[tuple[float, ...], ...], planes: Tensor) -> Tensor:
-    return torch.einsum("oc,nchw->nohw", planes.new_tensor(matrix), planes)
+    return torch.einsum("oc,nchw->nohw", constant(matrix, planes), planes)
 
 
 def pad_to_multiple(planes: Tensor, down: int, across: int) -> Tensor:
@@ -44,9 +52,9 @@ def subsample(chroma: Tensor) -> Tensor:
 
 def quantize_blocks(planes: Tensor, table: list[int]) -> Tensor:
     """Round the cosine transform of each 8 x 8 block of zero-centred `planes` to the steps in `table`."""
-    index = torch.arange(BLOCK).to(planes)
+    index = torch.arange(BLOCK, dtype=planes.dtype, device=planes.device)
     basis = functional.normalize(torch.cos(index[:, None] * (index + 0.5) * torch.pi / BLOCK), dim=1)
-    transform, steps = torch.kron(basis, basis), planes.new_tensor(table)
+    transform, steps = torch.kron(basis, basis), constant(table, planes)
     blocks = functional.pixel_unshuffle(pad_to_multiple(planes, BLOCK, BLOCK)[:, :, None], BLOCK)
     coefficients = blocks.movedim(2, -1) @ transform.T / steps
     # The cube's slope is greatest where a coefficient is about to round the other way.

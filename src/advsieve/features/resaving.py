@@ -11,7 +11,7 @@ from torch import Tensor
 
 from advsieve.arguments import NUMBER, Positive, checked
 from advsieve.data.images import to_pillow, to_tensor
-from advsieve.pixels import Images, as_uint8, check_images
+from advsieve.pixels import Images, as_uint8, check_images, sent
 
 Quality = Annotated[int, Field(ge=1, le=100), NUMBER]
 
@@ -19,8 +19,8 @@ Quality = Annotated[int, Field(ge=1, le=100), NUMBER]
 def through_pillow(images: Tensor, change: Callable[[Image.Image], Image.Image]) -> Tensor:
     """Return grey or RGB `images` after `change`, as uint8."""
     check_images(images)
-    changed = [to_tensor(change(to_pillow(image))) for image in as_uint8(images)]
-    return torch.stack(changed).to(images.device) if changed else as_uint8(images)
+    changed = [to_tensor(change(to_pillow(image))) for image in as_uint8(images).cpu()]
+    return sent(torch.stack(changed), images.device) if changed else as_uint8(images)
 
 
 @checked

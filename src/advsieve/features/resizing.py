@@ -3,11 +3,11 @@
 from functools import lru_cache
 
 import numpy as np
-import torch
 from PIL import Image
 from torch import Tensor
 
 from advsieve.data.images import Preprocessing
+from advsieve.features.jpeg import constant
 
 
 @lru_cache(maxsize=16)
@@ -29,10 +29,10 @@ def resize_and_crop(images: Tensor, preprocessing: Preprocessing) -> Tensor:
     if preprocessing.leaves_alone((sides[1], sides[0])):
         return images
     down, across = (
-        torch.from_numpy(resampling_weights(side, *axis, size, preprocessing.interpolation)).to(images)
+        constant(resampling_weights(side, *axis, size, preprocessing.interpolation), images)
         for side, axis, size in zip(
             sides, preprocessing.geometry(sides), preprocessing.shape[1:], strict=True
         )
     )
-    border = images.new_tensor(preprocessing.border or [0]).view(-1, 1, 1) / 255
+    border = constant(preprocessing.border or [0], images).view(-1, 1, 1) / 255
     return (down.T @ (images - border) @ across + border).clamp(0, 1)
