@@ -1,5 +1,6 @@
 # What every model has besides its architecture.
 checkpoint: null  # safetensors or a state dict, in place of training
+checkpoint_key: null  # the entry to use, where it holds several sets of weights
 retrain: null  # true trains a _target_ that comes with weights of its own
 mean: null  # null: that of the pretrained weights, or else of the data set
 std: null

@@ -194,6 +194,25 @@ def test_classes_named_like_splits_with_subfolders_are_not_guessed_at(tmp_path, 
     assert labelled(dataset(tmp_path, classes=names), "test") == ImageFolder(tmp_path).samples
 
 
+def test_splits_under_other_names_are_not_taken_for_classes(tmp_path, fill):
+    fill(*(f"{split}/{name}/1.png" for split in ("seg_train", "seg_test") for name in "ab"))
+    with pytest.raises(InputError, match="rename them to train and test"):
+        dataset(tmp_path)
+    assert dataset(tmp_path, classes=["seg_test", "seg_train"]).classes == 2
+
+
+@pytest.mark.parametrize(("offset", "outlier"), [(0, 65535), (32768, 32768)])
+def test_16_bit_files_do_not_collapse_unmentioned(tmp_path, offset, outlier):
+    for number, name in enumerate("aab"):
+        values = np.random.default_rng(number).integers(4096, size=(16, 16), dtype=np.uint16) + offset
+        values[0, 0] = outlier if name == "b" else offset
+        (tmp_path / name).mkdir(exist_ok=True)
+        cv2.imwrite(tmp_path / name / f"{number}.png", values)
+    with pytest.raises(InputError, match="16 grey levels"):
+        dataset(tmp_path)
+    assert dataset(tmp_path, bits=16).bits == 16
+
+
 def test_several_classes_may_be_named_like_splits_and_lie_inside_splits(tmp_path, fill):
     fill("a/car/1.png", "a/test/2.png", "a/train/3.png")
     assert labelled(dataset(tmp_path / "a"), "test") == ImageFolder(tmp_path / "a").samples

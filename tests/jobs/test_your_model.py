@@ -43,6 +43,16 @@ def named(name):
 def centred(mean):
     return CNN()
 
+def partly_trained():
+    network = CNN()
+    network[3].weight = nn.Parameter(torch.linspace(0, 1, 64 * 32 * 9).view(64, 32, 3, 3), False)
+    return network
+
+class Configured(CNN):
+    def forward(self, images):
+        with open(__file__ + ".shift") as file:
+            return super().forward(images.roll(int(file.read()), 2))
+
 def seeded():
     torch.manual_seed(1)
     return CNN()
@@ -123,6 +133,7 @@ def test_weights_that_come_with_a_model_are_trained_only_if_asked(bench, referen
         ("Dropping", "dropout"),
         ("Batchwise", "others in its batch"),
         ("seeded", "model.retrain=true"),
+        ("partly_trained", "model.retrain=true"),
         ("centred", "+model.arguments.mean"),
         ("torch", "not a class or a function"),
     ],
@@ -143,6 +154,30 @@ def test_a_model_that_would_mislead_is_refused(bench, package, capsys, target, w
 def test_any_callable_gets_its_own_arguments(bench, package, weights, overrides, name):
     result = bench.run(*SMALL, "model=cnn", f"model.checkpoint={weights}", *overrides.split())
     assert result["conditions"]["model"] == name
+
+
+def test_a_file_that_the_model_reads_by_itself_counts(bench, package, weights, tmp_path):
+    accuracies = []
+    for shift in ("0", "3"):
+        (tmp_path / "mine.py.shift").write_text(shift)
+        job = (
+            "model=cnn",
+            "model._target_=mine.Configured",
+            f"model.checkpoint={weights}",
+            "allow_misfit=true",
+        )
+        accuracies.append(bench.run(*SMALL, *job)["clean_accuracy"])
+    assert accuracies[1] < accuracies[0]
+
+
+def test_of_two_sets_of_weights_none_is_guessed(bench, reference, weights, tmp_path, capsys):
+    content = {"epoch": 3, "state_dict": CNN().state_dict(), "state_dict_ema": load_file(weights)}
+    torch.save(content | {"criterion": {"weight": torch.ones(10)}}, tmp_path / "both.pt")
+    job = (*SMALL, f"model.checkpoint={tmp_path / 'both.pt'}")
+    assert bench.status(*job) == 2
+    assert "several sets of weights: state_dict, state_dict_ema." in capsys.readouterr().err
+    chosen = bench.run(*job, "model.checkpoint_key=state_dict_ema")
+    assert chosen["clean_accuracy"] == reference.result()["clean_accuracy"]
 
 
 def test_a_path_may_hold_commas(bench, weights, tmp_path):

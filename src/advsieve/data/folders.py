@@ -1,7 +1,9 @@
 """A split stored as one folder of image files for each class, read lazily."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from unicodedata import normalize
 
@@ -17,11 +19,28 @@ from advsieve.data.listing import holds_images, image_files, subfolders, visible
 from advsieve.errors import require
 
 
+def refuse_renamed_splits(root: Path, children: Sequence[Path]) -> None:
+    """`seg_train` and `seg_test`, with the same folders inside, are hardly two classes."""
+    inner = [
+        {folder.name for folder in subfolders(child)}
+        for child in children
+        if re.search("train|test|val", child.name.lower())
+    ]
+    names = ",".join(child.name for child in children)
+    require(
+        len(inner) < 2 or not any(one & other for one, other in combinations(inner, 2)),
+        f"The folders in {root} may be splits with a folder for each class. If so, rename them to train and "
+        f"test. If they are classes, give dataset.classes=[{names}].",
+    )
+
+
 def has_splits(root: Path, class_names: Sequence[str]) -> bool:
     """Say whether the folders in `root` are splits, and not classes. `class_names` may be unknown."""
     children = subfolders(root)
     splits = [child for child in children if child.name.lower() in SPLIT_NAMES]
     if not splits:
+        if not class_names:
+            refuse_renamed_splits(root, children)
         return False
     others = [child for child in children if child not in splits and holds_images(child)]
     # Beside `car` and `ship`, a `train` that holds only files is a class.

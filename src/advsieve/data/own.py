@@ -27,6 +27,7 @@ from advsieve.rows import Selection
 from advsieve.workdir import absolute
 
 TRAIN_SHARE = 0.4
+FEWEST_LEVELS = 32
 GREY_MEAN, GREY_STD = (0.449,), (0.226,)
 
 Side = Annotated[int, Field(ge=8, le=4096)]
@@ -253,6 +254,13 @@ def folder_dataset(
     found = Survey([], 3, None) if is_settled else survey(root, given, labels, columns, first_label)
     names = given or found.names
     require(len(names) > 1, f"{root} needs images of at least two classes, and has {len(names)}.")
+    levels = (found.span or 0) >> (found.bits - 8)
+    require(
+        bits or not found.span or levels >= min(FEWEST_LEVELS, found.span // 4),
+        f"The highest value in the 16-bit files of {root} needs {found.bits} bits, which would leave a "
+        f"typical file {levels + 1} grey levels. Remove outlying values or an offset, "
+        f"or confirm with dataset.bits={found.bits}.",
+    )
     is_grey = (channels or found.channels) == 1
     return Folder(
         name=name,

@@ -29,6 +29,8 @@ class Survey:
     channels: int
     size: int | None
     bits: int = 16
+    span: int | None = None
+    """How far the values of a typical 16-bit file reach, from its lowest to its highest."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,16 @@ class Header:
     size: tuple[int, int]
     is_grey: bool
     peak: int | None
+    span: int | None
 
 
 def header(path: Encoded) -> Header:
     with opened(path) as (image, file):
         is_grey = image.mode != "P" and Image.getmodebase(image.mode) == "L"
-        return Header(image.size, is_grey, int(deep_values(image, file).max()) if is_deep(image) else None)
+        if not is_deep(image):
+            return Header(image.size, is_grey, None, None)
+        values = deep_values(image, file)
+        return Header(image.size, is_grey, int(values.max()), int(values.max()) - int(values.min()))
 
 
 def bits_in_use(headers: Sequence[Header]) -> int:
@@ -72,7 +78,9 @@ def survey_images(names: list[str], sample: Sequence[Encoded]) -> Survey:
     shorter = statistics.median_low(map(min, sizes))
     keeps_size = shorter < USUAL_SIZE or (set(sizes) == {(shorter, shorter)} and shorter <= LARGEST_KEPT_SIZE)
     channels = 1 if all(each.is_grey for each in headers) else 3
-    return Survey(names, channels, shorter if keeps_size else None, bits_in_use(headers))
+    spans = [each.span for each in headers if each.span is not None]
+    span = statistics.median_high(spans) if spans else None
+    return Survey(names, channels, shorter if keeps_size else None, bits_in_use(headers), span)
 
 
 def sampled(paths: Sequence[Path]) -> Sequence[Path]:

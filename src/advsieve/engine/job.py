@@ -221,7 +221,8 @@ class Job:
     def target_stage(self, model: ModelChoice) -> ImportedTarget | TrainedTarget:
         settings = model.settings
         if settings.checkpoint:
-            return ImportedTarget(model.design, fingerprint(self.cache, [settings.checkpoint]))
+            files = fingerprint(self.cache, [settings.checkpoint])
+            return ImportedTarget(model.design, files, checkpoint_key=settings.checkpoint_key)
         if not model.needs_training:
             return ImportedTarget(model.design, model.origin, model.own_weights)
         source, recipe, augmentation = self.training_split, settings.training, settings.augmentation

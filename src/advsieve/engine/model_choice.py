@@ -17,7 +17,7 @@ from advsieve.models.design import TargetDesign
 from advsieve.models.exported import ExportedModel
 from advsieve.models.files import FROM_FILE, from_file, sha256_of
 from advsieve.models.huggingface import HUGGINGFACE, HubModel
-from advsieve.models.origin import origin_of_weights
+from advsieve.models.origin import behaviour_of, origin_of_weights
 from advsieve.models.timm_models import is_bare_architecture, pretrained_settings
 from advsieve.spec import GivenObject, ObjectSpec, factory_of
 from advsieve.workdir import absolute
@@ -248,6 +248,8 @@ def choose_model(section: str, name: str, node: Node, dataset: Dataset, suggeste
         per_channel(f"{section}.mean", network.mean if settings.mean is None else settings.mean, channels),
         per_channel(f"{section}.std", network.std if settings.std is None else settings.std, channels),
     )
+    if not design.network.target.startswith("advsieve."):
+        design = replace(design, behaviour=behaviour_of(design.network, preprocessing.shape))
     is_ready = settings.checkpoint or (network.pretrained and dataset.pretrained_use == "as_they_are")
     require(
         not (is_ready and settings.retrain),

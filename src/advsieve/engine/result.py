@@ -63,7 +63,8 @@ def own_settings(spec: ObjectSpec, leave: tuple[str, ...] = HANDED_DOWN) -> dict
 def model_settings(model: ModelChoice, training_data: str | None, cache: Cache) -> dict[str, Any]:
     settings = own_settings(model.design.network) | {"mean": model.design.mean, "std": model.design.std}
     if model.settings.checkpoint:
-        return settings | {"weights": fingerprint(cache, [model.settings.checkpoint]).content[:SHORT]}
+        content = fingerprint(cache, [model.settings.checkpoint]).content[:SHORT]
+        return settings | {"weights": " ".join(filter(None, [content, model.settings.checkpoint_key]))}
     if not model.needs_training:
         return settings | {"weights": model.pretrained or str(model.own_weights)[:SHORT]}
     start = model.pretrained or (model.own_weights or "")[:SHORT]

@@ -95,6 +95,7 @@ class ModelSettings(Schema):
 
     name: str | None = None
     checkpoint: UserPath | None = None
+    checkpoint_key: str | None = None
     pretrained: str | None = None
     retrain: bool | None = None
     arguments: Node | None = None

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from safetensors.torch import load_file
 
 from advsieve.errors import InputError, first_line, require
@@ -17,6 +19,8 @@ class TargetDesign:
     network: ObjectSpec
     mean: list[float]
     std: list[float]
+    behaviour: Annotated[str, Field(exclude=True)] = ""
+    """For a user's class, what it was seen to do. That is part of cache keys, and is not stored."""
 
     def build(self) -> Target:
         return Target(self.network.build(), self.mean, self.std).eval()

@@ -5,6 +5,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import TypeGuard
 
 import safetensors.torch
 import torch
@@ -23,6 +24,7 @@ USUAL_EXTRAS = [
     *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("scalar", "_reconstruct")),
 ]
 """For files from before torch 1.6, which cannot be asked what they name."""
+USUAL_ENTRIES = ("state_dict", "model_state_dict", "model", "net")
 USUAL_WRAPPERS = {"", "module", "_orig_mod", "model", "net", "network"}
 
 
@@ -51,8 +53,45 @@ def read_pickled(path: Path) -> object:
         return torch.load(path, map_location="cpu", weights_only=True)
 
 
-def read_checkpoint(path: Path) -> dict[str, Tensor]:
-    """Return the weights in a safetensors file, or in a state dict saved by torch or Lightning."""
+def is_state_dict(value: object) -> TypeGuard[Mapping[str, Tensor]]:
+    return (
+        isinstance(value, Mapping)
+        and bool(value)
+        and all(isinstance(each, Tensor) for each in value.values())
+    )
+
+
+def chosen_entry(checkpoint: object, key: str | None, path: Path) -> object:
+    """Return the weights among the entries. Of two sets, as with a moving average, none is guessed."""
+    found = (
+        {name: each for name, each in checkpoint.items() if is_state_dict(each)}
+        if isinstance(checkpoint, Mapping)
+        else {}
+    )
+    if key:
+        require(
+            key in found,
+            f"The checkpoint {path} has no weights under {key}, but under: {', '.join(found) or 'no key'}.",
+        )
+        return found[key]
+    usual = next(
+        (name for name in USUAL_ENTRIES if name in found),
+        max(found, key=lambda name: len(found[name]), default=None),
+    )
+    if usual is None:
+        return checkpoint
+    shapes = {each.shape for each in found[usual].values()}
+    alike = [name for name, other in found.items() if shapes <= {each.shape for each in other.values()}]
+    require(
+        len(alike) == 1,
+        f"The checkpoint {path} holds several sets of weights: {', '.join(alike)}. For a model, choose one "
+        f"with model.checkpoint_key={alike[-1]}; otherwise save it on its own.",
+    )
+    return found[usual]
+
+
+def read_checkpoint(path: Path, key: str | None = None) -> dict[str, Tensor]:
+    """Return the weights in a safetensors file, or in a checkpoint of torch's, under `key` if given."""
     if path.suffix.lower() != ".safetensors":
         refuse_onnx(path)
         kind = format_of(path)
@@ -71,12 +110,8 @@ def read_checkpoint(path: Path) -> dict[str, Tensor]:
         f"{path} is a pickled Python object, as from torch.save(model), and is never unpickled. Save "
         "model.state_dict(), or give a function of your own that loads it as model._target_.",
     )
-    if isinstance(weights, Mapping):
-        wrappers = ("state_dict", "model_state_dict", "model", "net")
-        weights = next((weights[key] for key in wrappers if isinstance(weights.get(key), Mapping)), weights)
-    if not (
-        isinstance(weights, Mapping) and weights and all(isinstance(v, Tensor) for v in weights.values())
-    ):
+    weights = chosen_entry(weights, key, path)
+    if not is_state_dict(weights):
         raise InputError(
             f"The checkpoint {path} holds no state dict. Save it as torch.save(model.state_dict(), path)."
         )

@@ -60,12 +60,18 @@ class FitCheck(Stage):
 
 
 def with_weights(
-    design: TargetDesign, origin: UserFiles | HubModel | str | None, *, keeps_head: bool
+    design: TargetDesign,
+    origin: UserFiles | HubModel | str | None,
+    *,
+    keeps_head: bool,
+    key: str | None = None,
 ) -> Target:
     """`origin` is a checkpoint, a model of the hub, the name of timm's weights, or None for its own."""
     target, settings = design.build(), design.network.settings
     if isinstance(origin, UserFiles):
-        load_weights(target.network, read_checkpoint(origin.paths[0]), f"The checkpoint {origin.paths[0]}")
+        load_weights(
+            target.network, read_checkpoint(origin.paths[0], key), f"The checkpoint {origin.paths[0]}"
+        )
     elif isinstance(origin, HubModel):
         weights = origin.weights(settings["config"], settings["classes"], keeps_head=keeps_head)
         load_weights(target.network, weights, origin.name)
@@ -82,6 +88,7 @@ class ImportedTarget(Stage):
     design: TargetDesign
     origin: UserFiles | HubModel | str | None
     own_weights: str | None = None
+    checkpoint_key: str | None = None
 
     kind = "targets"
 
@@ -89,7 +96,7 @@ class ImportedTarget(Stage):
         return [WEIGHTS]
 
     def run(self, draft: Draft, rank: Rank) -> None:
-        network = with_weights(self.design, self.origin, keeps_head=True).network
+        network = with_weights(self.design, self.origin, keeps_head=True, key=self.checkpoint_key).network
         draft.write(WEIGHTS, serialize(network.state_dict()))
 
     def confirm(self) -> None:
