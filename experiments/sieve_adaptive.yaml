@@ -5,6 +5,7 @@ defaults:
   - _self_
 
 study: sieve_adaptive
+controls: none
 hydra:
   sweeper:
     params:

@@ -1,7 +1,6 @@
 _target_: advsieve.detectors.Sieve
-# For users who have only images: it never reads a target, and learns from made-up changes alone.
-defaults:
-  - sieve
-  - _self_
+defaults: [/signature/Sieve@_here_, _self_]
 
+# For users who have only images: it never reads a target, and learns from synthetic perturbations alone.
 use_target: false
+second_network: null

@@ -19,9 +19,7 @@ KINDS = [
 RECIPE = {"optimizer": "adam", "learning_rate": 0.1, "epochs": 1, "batch_size": 2}
 
 
-@pytest.mark.parametrize(
-    "kind", [kind for kind in KINDS if kind not in (detectors.PurifierEBD, detectors.Sieve)]
-)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind is not detectors.PurifierEBD])
 def test_it_needs_no_arguments_and_names_one_that_makes_no_sense(kind):
     assert isinstance(kind(), kind)
     for name in inspect.signature(kind.__init__).parameters.keys() - {"self"}:

@@ -1,24 +1,25 @@
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from skimage import data as photos
 
 from advsieve.attacks import CarliniWagner
 from advsieve.detectors import Sieve
 from advsieve.detectors.sieve.alignment import alignment_map, decision_gradient
-from advsieve.detectors.sieve.fusion import Evidence, join
+from advsieve.detectors.sieve.fusion import FUSIONS, Evidence
+from advsieve.detectors.sieve.harmless import EDITS, rounded
 from advsieve.detectors.sieve.predictor import Predictor
-from advsieve.detectors.sieve.synthetic import SyntheticPairs
+from advsieve.detectors.sieve.synthetic import CoarsePairs, SyntheticPairs
 from advsieve.detectors.sieve.windows import weighted_windows
+from advsieve.errors import NotRunError
 from advsieve.evaluation.controls import matched_noise
 from advsieve.models.tuned import TunedModel
 from advsieve.pixels import as_uint8
-from advsieve.training.task import Recipe
-
-RECIPE = Recipe(optimizer="adam", learning_rate=0.01, epochs=1, batch_size=8)
 
 
 def noise(*shape, seed=0):
@@ -74,7 +75,7 @@ def test_fit_images_make_up_for_few_validation_images(validation, scaled_on, mon
         train=lambda *arguments: None,
     )
     monkeypatch.setattr(Sieve, "fit_evidence", lambda self, images, seed: seen.append(images))
-    Sieve(channels=1, attacks={}, training=RECIPE, examples=100, use_target=False).fit(data)
+    Sieve(channels=1, examples=100, use_target=False).fit(data)
     assert torch.equal(seen[0], images[:scaled_on])
 
 
@@ -95,16 +96,34 @@ def test_evidence_rises_strictly_whatever_ties_it_was_fitted_on(harmless):
     assert (weighed.diff() > 0).all()
 
 
-@given(st.lists(st.floats(0.01, 50), min_size=7, max_size=7), st.integers(0, 6))
-def test_no_signal_can_lower_the_score(evidence, signal):
-    lower = torch.tensor([evidence], dtype=torch.float64)
-    assert join(lower + torch.eye(7)[signal]) >= join(lower) >= lower.max() * (1 - 1e-9)
+@pytest.mark.parametrize("name", FUSIONS)
+@given(data=st.data())
+def test_no_signal_can_lower_the_score_and_each_can_flag_alone(name, data):
+    signals = sorted({signal for route in FUSIONS[name].routes for signal in route})
+    evidence = {signal: data.draw(st.floats(0.01, 50)) for signal in signals}
+    raised = data.draw(st.sampled_from(signals))
+
+    def score(rise):
+        values = evidence | {raised: evidence[raised] + rise}
+        return FUSIONS[name].parts({key: torch.tensor([values[key]]).double() for key in values}).sum()
+
+    assert score(1) >= score(0) > 0
+    assert score(1e4) > 1e3
 
 
+@pytest.mark.parametrize("edit", EDITS)
+def test_every_harmless_edit_changes_a_photo_but_keeps_it(edit):
+    photo = photos.astronaut()[100:164, 200:264].transpose(2, 0, 1).astype(np.float32)
+    edited = [rounded(edit(np.random.default_rng(seed), photo)).numpy() for seed in range(10)]
+    assert np.median([np.abs(each - photo).mean() for each in edited]) > 0.3
+    assert min(np.corrcoef(each.ravel(), photo.ravel())[0, 1] for each in edited) > 0.95
+
+
+@pytest.mark.parametrize("kind", [SyntheticPairs, CoarsePairs])
 @pytest.mark.parametrize("channels", [1, 3])
-def test_a_forgery_depends_on_its_position_alone(channels):
+def test_a_synthetic_pair_depends_on_its_position_alone(channels, kind):
     tiles = (128 + 20 * noise(5, channels, 28, 28)).to(torch.uint8)
-    synthetic = SyntheticPairs(tiles, tiles, (3 * noise(5, channels, 28, 28)).short(), 48, seed=0)
+    synthetic = kind(tiles, tiles, (3 * noise(5, channels, 28, 28)).short(), 48, seed=0)
     pairs = synthetic[torch.arange(48)]
     assert torch.equal(synthetic[torch.tensor([30, 2])], pairs[[30, 2]])
     assert (pairs[:, 0] != pairs[:, 1]).flatten(1).any(1).all()
@@ -113,9 +132,9 @@ def test_a_forgery_depends_on_its_position_alone(channels):
 @pytest.mark.parametrize("shape", [(1, 28, 28), (3, 45, 70)])
 def test_without_a_target_it_reads_and_explains_any_size(shape):
     images = (128 + 20 * noise(3, *shape)).to(torch.uint8)
-    sieve = Sieve(channels=shape[0], attacks={}, training=RECIPE, use_target=False)
+    sieve = Sieve(channels=shape[0], use_target=False)
     explained = sieve.explain(images)
-    torch.testing.assert_close(join(torch.stack(list(explained.evidence.values()), 1)), sieve.score(images))
+    torch.testing.assert_close(sum(explained.evidence.values()), sieve.score(images))
     assert explained.heat.shape == (3, *shape[1:])
     assert explained.heat.amax((1, 2)).tolist() == [1, 1, 1]
     assert not sieve.needs.target
@@ -125,8 +144,20 @@ def test_without_a_target_it_reads_and_explains_any_size(shape):
 
 def test_it_explains_many_images_a_batch_at_a_time():
     images, seen = (128 + 20 * noise(40, 1, 32, 32)).to(torch.uint8), []
-    sieve = Sieve(channels=1, attacks={}, training=RECIPE, use_target=False)
+    sieve = Sieve(channels=1, use_target=False)
     sieve.predictor.register_forward_pre_hook(lambda module, inputs: seen.append(len(inputs[0])))
     explained = sieve.explain(images)
     assert seen == [32, 8]
     torch.testing.assert_close(explained.heat[-2:], sieve.explain(images[-2:]).heat)
+
+
+def test_by_default_it_has_a_second_network_whose_absent_hub_stops_the_fit_at_once(monkeypatch):
+    def unreachable(name):
+        raise NotRunError("no hub")
+
+    monkeypatch.setattr("advsieve.detectors.second_network.pretrained_weights", unreachable)
+    sieve = Sieve()
+    sieve.attach(TunedModel(torch.nn.Linear(1, 2)))
+    with pytest.raises(NotRunError, match=r"detector\.second_checkpoint.*second_network=null"):
+        sieve.fit(SimpleNamespace(fit=SimpleNamespace(clean=None)))
+    assert set(sieve.evidence) - set(Sieve(second_network=None).evidence) == {"disagreement", "doubt"}

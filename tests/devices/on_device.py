@@ -137,7 +137,7 @@ def quick_presets(monkeypatch, tmp_path):
     quick = LESS_EFFORT | {
         "disagreement": {"network": "test_resnet", "checkpoint": str(second)},
         "ebd_purifier": {"network": {"_target_": f"{__name__}.Purifier"}, "checkpoint": str(purifier)},
-        "sieve": sieve,
+        "sieve": sieve | {"second_network": "test_resnet", "second_checkpoint": str(second)},
         "sieve_blind": sieve,
     }
     usual = plans.preset

@@ -26,7 +26,12 @@ QUICK = {
     "sieve_blind": ["examples=200", "training.epochs=1"],
     "multilid": ["trees=20"],
     "sid": ["dual_training.epochs=1", "training.epochs=2"],
-    "sieve": ["examples=200", "training.epochs=1"],
+    "sieve": [
+        "examples=200",
+        "training.epochs=1",
+        "second_network=test_resnet",
+        "second_checkpoint={second}",
+    ],
     "trapdoor": ["training.epochs=1"],
 }
 PURIFIER = ["detector=ebd_purifier", "detector.network._target_=lab.Purifier"]
@@ -127,6 +132,7 @@ def test_a_purifier_is_keyed_by_its_weights_and_loads_only_when_allowed(shared_b
 
 def test_sieve_is_fitted_once_for_all_attacks_and_an_adaptive_one_knows_it(bench):
     quick = ["detector.examples=8000", "detector.training.epochs=1", "samples.evaluation=30"]
+    quick.append("detector.second_network=null")
     assert bench.status("-m", "detector=sieve", "attack=pgd,adaptive", *quick, "samples.calibration=50") == 0
     plain, adaptive = bench.result(0), bench.result(1)
     assert "detectors" not in adaptive["job"]["computed"]
@@ -136,9 +142,9 @@ def test_sieve_is_fitted_once_for_all_attacks_and_an_adaptive_one_knows_it(bench
     assert bench.scores(1)["attacked_score"].median() < bench.scores(0)["attacked_score"].median() / 2
 
 
-def test_two_ranks_fit_a_sieve_that_detects(bench):
-    quick = [f"detector.{setting}" for setting in QUICK["sieve"]]
-    bench.complete("detector=sieve", *quick, "detector.examples=600", "attack=deepfool", "trainer.devices=2")
+def test_two_ranks_fit_a_sieve_that_detects(bench, second_checkpoint):
+    quick = quick_choice("sieve", second_checkpoint)
+    bench.complete(*quick, "detector.examples=600", "attack=deepfool", "trainer.devices=2")
     assert bench.result()["auroc"] > 0.9
 
 

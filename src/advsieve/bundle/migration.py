@@ -7,7 +7,9 @@ from advsieve.data.kinds import PLAIN
 from advsieve.evaluation.rates import UNMEASURABLE
 from advsieve.spec import nested_targets
 
-FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {}
+FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
+    "advsieve.detectors.Sieve": {"fusion": "sum", "second_network": None, "second_checkpoint": None}
+}
 """For a detector that has gained settings since, by its `_target_`: the values that score as it did then."""
 
 

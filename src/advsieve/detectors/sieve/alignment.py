@@ -10,17 +10,24 @@ from advsieve.models.tuned import TunedModel, isolated
 from advsieve.pixels import as_float
 
 
-def decision_gradient(target: TunedModel, images: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the gradient of the leading class's lead, and the logits.
+def decision_gradient(
+    target: TunedModel, images: Tensor, opinion: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Return the gradient of the leading class's lead over the likely original one, and the logits.
 
+    `opinion` holds a second network's logits, which help to name that class.
     The gradient is a constant: for a piecewise linear network that is its true derivative.
     """
     with isolated(target.device):
         point = images if images.requires_grad else as_float(images).clone().requires_grad_()
         logits = target(point)
         first, second = logits.topk(2).values.T
-        # An attack that went far has left the original class well behind second place.
-        lead = 2 * first - second - logits.mean(1)
+        if opinion is None:
+            # An attack that went far has left the original class well behind second place.
+            lead = 2 * first - second - logits.mean(1)
+        else:
+            rivals = (logits + opinion).detach().scatter(1, logits.argmax(1, keepdim=True), -torch.inf)
+            lead = first - (rivals.softmax(1) * logits).sum(1)
         (gradient,) = torch.autograd.grad(lead.sum(), point, retain_graph=images.requires_grad)
     return gradient.nan_to_num(0, 0, 0), logits if images.requires_grad else logits.detach()
 

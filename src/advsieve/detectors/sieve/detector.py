@@ -2,74 +2,118 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from advsieve.attacks import Mix
+from advsieve.arguments import Count, checked
+from advsieve.attacks.composite import MIX, InnerAttack, Mix
+from advsieve.defaults import DataInfo
 from advsieve.detectors.base import Detector, FitData, Needs
+from advsieve.detectors.second_network import SecondNetwork, divergence, doubt
 from advsieve.detectors.sieve.alignment import alignment_map, decision_gradient
-from advsieve.detectors.sieve.examples import AttackedPairs, attack_all, cut, first_images
-from advsieve.detectors.sieve.fusion import DISCOUNTS, Evidence, join
+from advsieve.detectors.sieve.coarse import CoarseNetwork, tell_coarse
+from advsieve.detectors.sieve.examples import attack_all, cut, first_images
+from advsieve.detectors.sieve.fusion import FUSIONS, Evidence
+from advsieve.detectors.sieve.harmless import harmless_change
 from advsieve.detectors.sieve.pattern import KINDS, PatternNetwork, tell_patterns
 from advsieve.detectors.sieve.predictor import Predictor, predict_values
-from advsieve.detectors.sieve.synthetic import SyntheticPairs, harmless_change
+from advsieve.detectors.sieve.synthetic import CoarsePairs, SyntheticPairs
 from advsieve.detectors.sieve.windows import weighted_windows
-from advsieve.errors import require
 from advsieve.pixels import as_float, check_images
+from advsieve.rows import Rows
 from advsieve.training.task import Recipe, TrainingTask
 
 FIT_PIXELS = 12_000_000
 """Of the fit images that are used: 11,700 from CIFAR-10, or 240 at 224 x 224."""
-ATTACKED_PIXELS = 5_000_000
-MOST_ROUNDS = 3
 FEWEST_IMAGES = 50
 """To give the signals their scale. Where the validation images are fewer, fit images make up the number."""
+PATTERNS = (*KINDS, "coarse_pattern")
+TRAINING = Recipe(
+    optimizer="adamw", learning_rate=0.01, epochs=2, batch_size=24, weight_decay=0.02, warmup=0.05
+)
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """Each signal's part in the score: -log of the share of harmless images that reach its value."""
+    """Why images scored as they did.
+
+    Attributes:
+        evidence: Each signal's part in the scores. The parts add up to the score.
+        strongest: For each image, the name of the signal with the largest part.
+        heat: N x H x W, from 0 to 1: the places behind that signal.
+    """
 
     evidence: dict[str, Tensor]
     strongest: list[str]
     heat: Tensor
-    """N x H x W, from 0 to 1: the places behind the strongest signal."""
 
 
 class Sieve(Detector):
-    """Four signals read the pixels alone. With `use_target`, three more read the target.
+    """One detector for all attacks: it reads the pixels, the target, and a second network's opinion.
 
-    It learns from `examples` made-up pairs an epoch, and from its own `attacks` on the fit images.
+    Args:
+        channels: 1 for grey images, or 3 for RGB.
+        use_target: If false, it reads the pixels alone, and learns from synthetic perturbations alone.
+        second_network: A pretrained network of timm's, `auto` for a small one that differs from the target,
+            or None for none.
+        second_checkpoint: A local file with that network's weights, in place of those on the hub.
+        fusion: `routes`, or `sum` for Fisher's sum, without the second network and the coarse pattern.
+        attacks: What it crafts for itself on the fit images, as for `Mix`.
+        examples: The number of synthetic pairs of a harmless and a harmful tile.
+        training: How the pattern networks learn from those pairs.
+        width: The number of channels in the fine pattern network.
     """
 
-    version = 2
     fitted_on_harmless_changes = True
 
+    @classmethod
+    def for_data(cls, data: DataInfo) -> dict[str, Any]:
+        return Mix.for_data(data)
+
+    @checked
     def __init__(
         self,
         *,
-        channels: int,
-        attacks: dict[str, dict[str, Any]],
-        training: Recipe,
-        examples: int = 60_000,
-        width: int = 64,
+        channels: Literal[1, 3] = 3,
         use_target: bool = True,
+        second_network: str | None = "auto",
+        second_checkpoint: Path | None = None,
+        fusion: Literal["routes", "sum"] = "routes",
+        attacks: dict[str, InnerAttack] = MIX,
+        examples: Annotated[int, Field(ge=100)] = 60_000,
+        training: Recipe = TRAINING,
+        width: Count = 64,
     ) -> None:
         super().__init__()
-        require(examples >= 100 and width >= 1, "examples must be at least 100, and width at least 1.")
-        require(channels in (1, 3), f"sieve reads grey or RGB images, not {channels} channels.")
-        self.needs = Needs(target=use_target, clean_images=True, training=True, fewest_images=FEWEST_IMAGES)
+        self.fusion, self.recipe, self.examples = FUSIONS[fusion], training, examples
         self.attacks = Mix(attacks=attacks).attacks if use_target else {}
         self.own_attacks = list(self.attacks)
-        self.recipe, self.examples = training, examples
         self.predictor = Predictor(channels)
         self.pattern = PatternNetwork(channels, width).to(memory_format=torch.channels_last)
-        names = [*KINDS, *["alignment", "margin", "confidence"] * use_target]
-        self.evidence = nn.ModuleDict({name: Evidence(DISCOUNTS.get(name, 1.0)) for name in names})
+        self.coarse = CoarseNetwork(channels) if self.fusion.reads("coarse_pattern") else None
+        self.second_network = None
+        signals = [*PATTERNS, "alignment", "margin"] if use_target else list(PATTERNS)
+        if use_target and second_network and self.fusion.reads("disagreement"):
+            setting = "detector.second_checkpoint"
+            self.second_network = SecondNetwork(second_network, second_checkpoint, setting)
+            self.files = self.second_network.files
+            signals += ["disagreement", "doubt"]
+        elif use_target:  # Disagreement rises with the target's confidence too, and tells more.
+            signals.append("confidence")
+        self.evidence = nn.ModuleDict({name: Evidence() for name in signals if self.fusion.reads(name)})
+        self.needs = Needs(
+            target=use_target,
+            clean_images=True,
+            training=True,
+            fewest_images=FEWEST_IMAGES,
+            files=bool(self.files),
+        )
 
     def read(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the signals' own values, N x signals, and the maps that they come from."""
@@ -77,34 +121,38 @@ class Sieve(Detector):
         levels = as_float(images).clone(memory_format=torch.contiguous_format) * 255
         residual = self.predictor(levels)
         maps = dict(zip(KINDS, self.pattern(levels, residual).split(1, 1), strict=True))
-        values = [logits.mean((1, 2, 3)) for logits in maps.values()]
+        if self.coarse:
+            maps["coarse_pattern"] = self.coarse(levels)
+        values = {name: logits.mean((1, 2, 3)) for name, logits in maps.items()}
         if self.needs.target:
-            gradient, logits = decision_gradient(self.target, images)
-            maps["alignment"] = alignment_map(residual, gradient)
-            maps["margin"] = maps["confidence"] = gradient.abs()
+            opinion = self.second_network(images) if self.second_network else None
+            gradient, logits = decision_gradient(self.target, images, opinion)
             first, second = logits.topk(2).values.T
-            values += [
-                maps["alignment"].sum((1, 2, 3)),
-                -(first - second + 0.01).log(),
-                first - logits.mean(1),
-            ]
-        return torch.stack(values, 1), maps
+            maps["alignment"] = alignment_map(residual, gradient)
+            values["alignment"] = maps["alignment"].sum((1, 2, 3))
+            values["margin"] = -(first - second + 0.01).log()
+            values["confidence"] = first - logits.mean(1)
+            if opinion is not None:
+                values["disagreement"], values["doubt"] = divergence(logits, opinion), doubt(logits, opinion)
+            # A signal of the logits points to where the target looks.
+            maps = dict.fromkeys(values, gradient.abs()) | maps
+        return torch.stack([values[name].double() for name in self.evidence], 1), maps
 
     def weigh(self, values: Tensor) -> Tensor:
-        return torch.stack(
-            [each(value) for each, value in zip(self.evidence.values(), values.T, strict=True)], 1
-        )
+        """Return each signal's part in the score, N x signals."""
+        columns = zip(self.evidence.items(), values.T, strict=True)
+        return self.fusion.parts({name: evidence(column) for (name, evidence), column in columns})
 
     def images_at_once(self, images: Tensor) -> int:
         # On a CPU the predictor's maps must stay in the cache.
         return max(4, super().images_at_once(images) // (4 if self.device.type == "cpu" else 1))
 
     def measure(self, images: Tensor) -> Tensor:
-        return join(self.weigh(self.read(images)[0]))
+        return self.weigh(self.read(images)[0]).sum(1)
 
     @torch.no_grad()
     def explain(self, images: Tensor) -> Explanation:
-        """Say which signal is behind each score, and where in the image."""
+        """Say which signal is behind the score of each of `images`, and where in the image."""
         check_images(images)
         parts = [self.eval().explain_batch(part) for part in images.split(self.images_at_once(images))]
         evidence, heat = (torch.cat(column) for column in zip(*parts, strict=True))
@@ -114,37 +162,40 @@ class Sieve(Detector):
 
     def explain_batch(self, images: Tensor) -> tuple[Tensor, Tensor]:
         values, maps = self.read(images.detach().to(self.device))
-        evidence, names = self.weigh(values), list(self.evidence)
-        places = {name: functional.softplus(maps[name]) for name in KINDS}
-        for name in names[len(KINDS) :]:
-            places[name] = functional.avg_pool2d(maps[name].sum(1, keepdim=True), 3, 1, 1).relu()
-        resized = [functional.interpolate(places[name], images.shape[2:], mode="bilinear") for name in names]
-        heat = torch.cat(resized, 1)[torch.arange(len(images)), evidence.argmax(1)]
+        parts, places = self.weigh(values), []
+        for name in self.evidence:
+            if name in PATTERNS:
+                place = functional.softplus(maps[name])
+            else:
+                place = functional.avg_pool2d(maps[name].sum(1, keepdim=True), 3, 1, 1).relu()
+            places.append(functional.interpolate(place, images.shape[2:], mode="bilinear"))
+        heat = torch.cat(places, 1)[torch.arange(len(images)), parts.argmax(1)]
         heat = heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-30)
-        return evidence.to(images.device), heat.to(images.device)
+        return parts.to(images.device), heat.to(images.device)
 
     def view(self, images: Tensor) -> Tensor:
         return self.explain(images).heat[:, None]
 
     def fit(self, data: FitData) -> None:
+        if self.second_network:  # First, so that a hub that cannot be reached wastes no training.
+            self.second_network.fit(self, data.fit.clean)
         clean = first_images(data.fit.clean, FIT_PIXELS, least=8)
         tiles = cut(clean).flatten(0, 1)
-        windows = weighted_windows(tiles[:: max(1, len(tiles) // 300)].to(self.device))
+        sample = tiles[:: max(1, len(tiles) // 300)].to(self.device)
+        windows = weighted_windows(sample)
         self.predictor.prime(windows)
         self.pattern.prime(windows)
         self.fit_predictor(data, tiles)
-        twins = AttackedPairs(tiles[:0], tiles[:0])
+        sources, changes = tiles[:0], tiles[:0]
         if self.needs.target:
-            rounds = min(MOST_ROUNDS, max(1, ATTACKED_PIXELS // tiles[:, 0].numel()))
-            twins = attack_all(data, self.target, clean, self.attacks, rounds)
-        sources, attacked = (cut(images).flatten(0, 1) for images in (twins.clean, twins.adversarial))
-        changed = (sources != attacked).flatten(1).any(1)
-        synthetic = SyntheticPairs(
-            tiles, sources[changed], (attacked.short() - sources)[changed], self.examples, data.seed
-        )
-        pairs = data.precompute(lambda positions: synthetic[positions.cpu()], torch.arange(self.examples))
-        task = TrainingTask(partial(tell_patterns, self.predictor), [pairs, synthetic.special_kinds()])
-        data.train(self.pattern, task, self.recipe)
+            sources, changes = attack_all(data, self.target, clean, self.attacks)
+        pairs = SyntheticPairs(tiles, sources, changes, self.examples, data.seed)
+        columns = [stored(data, pairs), pairs.special_kinds()]
+        data.train(self.pattern, TrainingTask(partial(tell_patterns, self.predictor), columns), self.recipe)
+        if self.coarse:
+            self.coarse.prime(sample)
+            pairs = CoarsePairs(tiles, sources, changes, self.examples // 2, data.seed)
+            data.train(self.coarse, TrainingTask(tell_coarse, [stored(data, pairs)]), self.recipe)
         held_out = first_images(data.validation.clean, FIT_PIXELS, least=FEWEST_IMAGES)
         added = first_images(data.fit.clean, 0, least=FEWEST_IMAGES - len(held_out))
         self.fit_evidence(torch.cat([held_out, added]), data.seed)
@@ -165,3 +216,8 @@ class Sieve(Detector):
         for evidence, column in zip(self.evidence.values(), values.T, strict=True):
             assert isinstance(evidence, Evidence)
             evidence.fit(column)
+
+
+def stored(data: FitData, pairs: SyntheticPairs) -> Rows:
+    """Return `pairs`, built once and not in every epoch."""
+    return data.precompute(lambda positions: pairs[positions.cpu()], torch.arange(len(pairs)))

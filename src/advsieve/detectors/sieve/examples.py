@@ -1,7 +1,5 @@
 """The attacks that sieve makes for itself, and cutting images into the tiles that it learns from."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,6 +12,9 @@ from advsieve.pixels import as_uint8
 from advsieve.rows import Rows
 
 TILE = 32
+ATTACKED_PIXELS = 2_000_000
+"""Of the images that are attacked: 1,950 from CIFAR-10, or 40 at 224 x 224. Fewer get several rounds."""
+MOST_ROUNDS = 3
 
 
 def cut(images: Tensor) -> Tensor:
@@ -28,19 +29,12 @@ def first_images(rows: Rows, pixels: int, *, least: int) -> Tensor:
     return as_uint8(rows[torch.arange(min(len(rows), max(least, pixels // area)))])
 
 
-@dataclass(frozen=True)
-class AttackedPairs:
-    """Clean uint8 images, and the same images after an attack that worked."""
-
-    clean: Tensor
-    adversarial: Tensor
-
-
 def attack_all(
-    data: FitData, target: TunedModel, clean: Tensor, attacks: Mapping[str, Any], rounds: int
-) -> AttackedPairs:
-    """Give each image `rounds` attacks from the mix, away from the class that the target sees in it."""
-    made = []
+    data: FitData, target: TunedModel, clean: Tensor, attacks: dict[str, Any]
+) -> tuple[Tensor, Tensor]:
+    """Attack the first `clean` images. Return the tiles that a success changed, and the changes."""
+    clean, made = first_images(clean, ATTACKED_PIXELS, least=4 * len(attacks)), []
+    rounds = min(MOST_ROUNDS, max(1, ATTACKED_PIXELS // clean[:, 0].numel()))
     for number in range(rounds):
         mix = Mix(attacks=attacks, seed=data.seed * rounds + number)
 
@@ -49,6 +43,7 @@ def attack_all(
             return torch.where(result.success[:, None, None, None], as_uint8(result.images), images)
 
         made.append(data.precompute(craft, clean)[torch.arange(len(clean))])
-    clean, adversarial = clean.repeat(rounds, 1, 1, 1), torch.cat(made)
-    worked = (clean != adversarial).flatten(1).any(1)
-    return AttackedPairs(clean[worked], adversarial[worked])
+    sources = cut(clean.repeat(rounds, 1, 1, 1)).flatten(0, 1)
+    changes = cut(torch.cat(made)).flatten(0, 1).short() - sources
+    is_changed = changes.flatten(1).any(1)
+    return sources[is_changed], changes[is_changed]

@@ -17,8 +17,23 @@ FAINT = 1.2
 FALSE_ALARM_COST = 2
 
 
-def log_energy(responses: Tensor) -> Tensor:
-    return (functional.avg_pool2d(responses.float().square(), BLOCK) + 0.03).log()
+def log_energy(responses: Tensor, block: int = BLOCK) -> Tensor:
+    return (functional.avg_pool2d(responses.float().square(), block) + 0.03).log()
+
+
+def spread_bands(channels: int) -> nn.Parameter:
+    """Return mixtures of the whitening filters that start out as an even choice among them."""
+    taps = channels * WINDOW**2
+    return nn.Parameter(torch.eye(taps)[torch.linspace(channels, taps - 1, 16 * channels).long()])
+
+
+def blocks(inputs: int, width: int, kernels: Sequence[int], outputs: int) -> nn.Sequential:
+    layers = nn.Sequential(nn.BatchNorm2d(inputs))
+    for kernel in kernels:
+        convolution = nn.Conv2d(inputs, width, kernel, padding=kernel // 2, bias=False)
+        layers.extend([convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True)])
+        inputs = width
+    return layers.append(nn.Conv2d(width, outputs, 1))
 
 
 class PatternNetwork(nn.Module):
@@ -32,21 +47,15 @@ class PatternNetwork(nn.Module):
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        taps, bands, traces = channels * WINDOW**2, 16 * channels, 16
+        taps, traces = channels * WINDOW**2, 16
         self.register_buffer("whitening", torch.zeros(taps, taps))
-        self.bands = nn.Parameter(torch.eye(taps)[torch.linspace(channels, taps - 1, bands).long()])
+        self.bands = spread_bands(channels)
         self.traces = nn.Sequential(
             nn.Conv2d(2 * channels, traces, 3, padding=1),
             nn.ReLU(inplace=True),
             nn.Conv2d(traces, traces, 3, padding=1),
         )
-        inputs = bands + traces + 2 * channels
-        self.blocks = nn.Sequential(nn.BatchNorm2d(inputs))
-        for kernel in (1, 3, 1):
-            convolution = nn.Conv2d(inputs, width, kernel, padding=kernel // 2, bias=False)
-            self.blocks.extend([convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True)])
-            inputs = width
-        self.blocks.append(nn.Conv2d(width, len(KINDS), 1))
+        self.blocks = blocks(len(self.bands) + traces + 2 * channels, width, (1, 3, 1), len(KINDS))
 
     def prime(self, windows: Tensor) -> None:
         seen = windows.new_ones(windows.shape[1] // WINDOW**2, WINDOW**2)
@@ -76,5 +85,10 @@ def tell_patterns(
         residual = predictor(levels)
     clean, changed = network(levels, residual).mean((2, 3)).chunk(2)
     changed = changed.gather(1, torch.where(columns[1] < 0, is_strong.long(), columns[1])[:, None])[:, 0]
-    losses = (FALSE_ALARM_COST * functional.softplus(clean).mean(1) + functional.softplus(-changed)) / 2
-    return losses, ((clean.amax(1) <= 0).float() + (changed > 0).float()) / 2
+    return pair_losses(clean, changed)
+
+
+def pair_losses(harmless: Tensor, harmful: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each pair's loss and accuracy, from all its harmless tile's logits and one of the other's."""
+    losses = (FALSE_ALARM_COST * functional.softplus(harmless).mean(1) + functional.softplus(-harmful)) / 2
+    return losses, ((harmless.amax(1) <= 0).float() + (harmful > 0).float()) / 2
