@@ -26,6 +26,8 @@ from advsieve.rows import batches
 from benchmarks.common import argument_parser, cifar10_test, print_table
 
 HUB_MODELS = ("microsoft/resnet-50", "google/vit-base-patch16-224")
+CLOSE_CALL = 0.5
+"""The gap between the two highest logits below which an image is classified again."""
 
 
 def processor_time(function, *arguments):
@@ -35,6 +37,7 @@ def processor_time(function, *arguments):
     return time.process_time() - start, value
 
 
+@torch.no_grad()
 def agreement(name, photos):
     from transformers import pipeline
 
@@ -42,19 +45,37 @@ def agreement(name, photos):
     app.register()
     with initialize_config_dir(str(CONF), version_base="1.3"):
         plan = make_plan(OmegaConf.to_container(compose("config", overrides), resolve=True), {})
-    target = TunedModel(with_weights(plan.model.design, plan.model.origin, keeps_head=True))
-    files = plan.data.files("test")
+    target = with_weights(plan.model.design, plan.model.origin, keeps_head=True)
+    files, classify = plan.data.files("test"), pipeline("image-classification", name, device="cpu")
     split = plan.data.open("test", files, plan.model.preprocessing)
-    ours = torch.cat([target.logits(batch).argmax(1) for batch in batches(split.images, 20)])
-    classify = pipeline("image-classification", name, device="cpu")
-    theirs = [found[0]["label"] for found in classify(list(map(str, files)), top_k=1, batch_size=4)]
-    same = sum(classify.model.config.id2label[int(one)] == two for one, two in zip(ours, theirs, strict=True))
-    return name, f"{same} of {len(files)}", f"{(ours == split.labels).float().mean():.1%}"
+
+    def ours(rows):
+        parts = [target(split.images[part] / 255).float() for part in rows.split(4)]
+        top = torch.cat(parts).topk(2)
+        return [classify.model.config.id2label[int(each)] for each in top.indices[:, 0]], -top.values.diff()[
+            :, 0
+        ]
+
+    def theirs(rows):
+        found = classify([str(files[row]) for row in rows], top_k=2, batch_size=4)
+        scores = torch.tensor([[each["score"] for each in pair] for pair in found])
+        return [pair[0]["label"] for pair in found], -scores.log().diff()[:, 0]
+
+    answers, redone = [], []
+    for side in (ours, theirs):
+        # bfloat16 is several times as fast. Where its rounding could decide, float32 has the last word.
+        with torch.autocast("cpu", torch.bfloat16):
+            labels, margins = side(torch.arange(len(files)))
+        close = (margins < CLOSE_CALL).nonzero()[:, 0]
+        answers.append(dict(enumerate(labels)) | dict(zip(close.tolist(), side(close)[0], strict=True)))
+        redone.append(len(close))
+    return name, f"{len(answers[0].items() & answers[1].items())} of {len(files)}", max(redone)
 
 
 def hub(options, folder):
-    rows = (agreement(name, options.imagenet) for name in HUB_MODELS)
-    print_table("Beside the transformers pipeline", ["model", "same top class", "accuracy"], rows)
+    for name in HUB_MODELS:
+        header = ["model", "same top class", "repeated in float32"]
+        print_table("Beside the transformers pipeline", header, [agreement(name, options.imagenet)])
 
 
 def files(options, folder):
