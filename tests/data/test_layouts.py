@@ -115,6 +115,7 @@ def test_tiny_imagenets_validation_images_go_by_their_annotations(tmp_path, host
     [
         ("id,label\na,0\nb c,2\n007,1\n", {}),
         ("\ufeffLabel;File Name\r\n0;a.png\r\n\r\n2;b c.png\r\n1;007.png", {}),
+        ("sep=;\nOur images, 2024\n;;\nid;note;label\na;x, y;0\nb c;;2\n007;;1\n", {}),
         ("a.png\t0\nb c.png\t2\n007.png\t1\n", {}),
         (',path,class\n0,./images/a.png,cat\n1,images\\b c.png,"猫, big"\n2,images/007.png,dog\n', {}),
         ("name,diagnosis\n007, 2.0\na, 1.0\nb c, 10.0\na,1\ngone,1\nunlabelled,\n", {}),
@@ -151,6 +152,13 @@ def test_a_table_that_would_mislabel_is_refused(tmp_path, table, words):
         read(at(tmp_path, CIFAR10, labels=tmp_path / "truth.csv"))
 
 
+def test_spellings_do_not_split_a_class_or_lose_an_image(tmp_path):
+    write(tmp_path, {"cafe\u0301.png": 0, "b.png": 1, "labels.csv": "id,label\ncaf\u00e9,Cat\nb,cat\n"})
+    with pytest.raises(InputError, match="Cat and cat may be one class"):
+        at(tmp_path)
+    assert read(at(tmp_path, classes=["cat", "Cat"])) == {0: 1, 1: 0}
+
+
 def test_a_table_beside_class_folders_is_only_notes(tmp_path):
     write(
         tmp_path, {"ant/a.png": 0, "ant/b.png": 1, "bee/c.png": 2, "notes.csv": "id,category\na,z\nb,y\nc,x"}
@@ -167,6 +175,9 @@ def test_a_competitions_training_images_are_divided_and_its_test_images_left_out
     training, unseen = (read(at(tmp_path, train_share=0.4), split) for split in ("train", "test"))
     assert sorted(training.values()) == [0] * 4 + [1] * 4
     assert sorted([*training.items(), *unseen.items()]) == [(number, number % 2) for number in range(20)]
+    (tmp_path / "train.csv").unlink()
+    with pytest.raises(InputError, match="seem to be splits"):
+        at(tmp_path)
 
 
 def devkit():

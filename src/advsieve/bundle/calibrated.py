@@ -100,8 +100,8 @@ class CalibratedDetector:
                 is_same, f"{opening} gives other scores. Keep all that it learns in parameters or buffers."
             )
             if target and description.target:
-                state = self.stored_target or target.module.get_submodule("network").state_dict()
-                write_tensors(staged / TARGET_WEIGHTS, state)
+                weights = self.stored_target or target.module.get_submodule("network").state_dict()
+                write_tensors(staged / TARGET_WEIGHTS, weights)
                 copy_file(description.target, staged)
             elif target:
                 description = replace(description, target=self.export_target(staged, probe))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, TypeVar
+from unicodedata import normalize
 
 from advsieve.errors import require
 
@@ -42,7 +43,15 @@ def are_numbers(labels: Collection[str]) -> bool:
 def names_for(labels: Collection[str], first: int | None) -> list[str]:
     """Return the classes of data that brings nothing but its `labels`."""
     if not are_numbers(labels):
-        return sorted(set(labels))
+        names, spellings = sorted(set(labels)), dict[str, str]()
+        for name in names:
+            other = spellings.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)
+            require(
+                other == name,
+                f"The labels {other} and {name} may be one class. Spell it in one way, or list both in "
+                "dataset.classes.",
+            )
+        return names
     if first is None:
         return sorted(set(labels), key=int)
     return [str(number) for number in range(first, min(max(map(int, labels)), 2**20) + 1)]

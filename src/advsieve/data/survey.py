@@ -11,7 +11,7 @@ from advsieve.data.arrays import load_labelled
 from advsieve.data.decoding import Encoded, opened, read_all
 from advsieve.data.depth import deep_values, is_deep
 from advsieve.data.folders import class_images, split_folder
-from advsieve.data.labels import SPLITS, Split, names_for
+from advsieve.data.labels import SPLITS, Split, names_for, split_word
 from advsieve.data.listing import subfolders
 from advsieve.data.parquet import ParquetRows, find_parquet
 from advsieve.data.tables import LabelTable, find_tables
@@ -109,10 +109,12 @@ def survey_folders(root: Path, folders: Sequence[Path], least_classes: int) -> S
     return survey_images(names, sampled([path for listed in files.values() for path in listed]))
 
 
-def survey_tables(root: Path, tables: Mapping[Split, LabelTable], first: int | None) -> Survey:
+def survey_tables(
+    root: Path, tables: Mapping[Split, LabelTable], given: Sequence[str], first: int | None
+) -> Survey:
     labels = {path: label for table in tables.values() for path, label in table.labels.items()}
     first = next(iter(tables.values())).first_label if first is None else first
-    names = names_for(labels.values(), first)
+    names = list(given) or names_for(labels.values(), first)
     if "train" not in tables and (folder := split_folder(root, "train")):  # Such as Tiny ImageNet.
         names = (
             sorted({*names, *(child.name for child in subfolders(folder))}) if subfolders(folder) else names
@@ -120,9 +122,11 @@ def survey_tables(root: Path, tables: Mapping[Split, LabelTable], first: int | N
     return survey_images(names, sampled(list(labels)))
 
 
-def survey_parquet(splits: Mapping[Split, ParquetRows], first: int | None) -> Survey:
+def survey_parquet(splits: Mapping[Split, ParquetRows], given: Sequence[str], first: int | None) -> Survey:
     rows = next(iter(splits.values()))
-    names = rows.own_classes([label for each in splits.values() for label in each.labels], first)
+    names = list(given) or rows.own_classes(
+        [label for each in splits.values() for label in each.labels], first
+    )
     # The first rows, as a spread of them would mean reading every row group.
     return survey_images(names, [rows.content(row) for row in range(min(len(rows), SAMPLED_FILES))])
 
@@ -138,8 +142,14 @@ def survey(
     if (root / "test.npz").is_file():
         return survey_archive(root / "test.npz")
     if not labels and (parquet := find_parquet(root, columns)):
-        return survey_parquet(parquet, first)
+        return survey_parquet(parquet, class_names, first)
     if tables := find_tables(root, labels, columns):
-        return survey_tables(root, tables, first)
+        return survey_tables(root, tables, class_names, first)
     folders = [folder for split in SPLITS if (folder := split_folder(root, split, class_names))]
-    return survey_folders(root, folders, 1 if class_names else 2)
+    found = survey_folders(root, folders, 1 if class_names else 2)
+    require(
+        class_names or not all(map(split_word, found.names)),
+        f"{' and '.join(found.names)} in {root} seem to be splits, and no table was found that labels their "
+        "images. Give one as dataset.labels, or if they are classes, list them as dataset.classes.",
+    )
+    return found

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from unicodedata import normalize
 
 from advsieve.data.content import has_image_suffix, is_image
 from advsieve.data.labels import SPLIT_NAMES, Split, by_split, split_word
@@ -40,6 +41,7 @@ LABEL_COLUMNS = (
     "target",
     "predictionstring",
 )
+TOP_ROWS = 20
 DEVKIT = "ILSVRC2012_devkit_t12.tar.gz"
 TABLE_NAME = re.compile(
     rf"(?!.*submission).*\.[ct]sv|(train|val|test|labels|val_annotations)\.txt|{DEVKIT}", re.I
@@ -82,15 +84,33 @@ def read_devkit(path: Path) -> TableRows:
     )
 
 
-def read_text(path: Path, columns: Sequence[str] | None) -> TableRows:
+def read_cells(path: Path) -> list[list[str]]:
     with path.open(encoding="utf-8-sig", newline="") as file:
-        line = file.readline()
-        file.seek(0)
-        delimiter = next((each for each in "\t,;" if each in line), " ")
-        header, *rows = (
-            [cell.strip() for cell in row] for row in csv.reader(file, delimiter=delimiter) if row
+        lines = [normalize("NFC", line) for line in file if not line.startswith("sep=")]  # Excel's hint.
+    delimiter = max("\t,;", key=lambda each: sum(each in line for line in lines[:TOP_ROWS]))
+    delimiter = delimiter if any(delimiter in line for line in lines[:TOP_ROWS]) else " "
+    rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter)]
+    require(any(map(any, rows)), "It is empty")
+    return list(filter(any, rows))
+
+
+def plain_names(header: Sequence[str]) -> list[str]:
+    return [re.sub("[ _]", "", cell).lower() for cell in header]
+
+
+def read_text(path: Path, columns: Sequence[str] | None) -> TableRows:
+    def is_header(row: Sequence[str]) -> bool:
+        """Titles may stand above it, and a row of data may have a class that is named like a column."""
+        names = set(plain_names(row))
+        return (
+            set(columns) <= set(row)
+            if columns
+            else bool(names & {*LABEL_COLUMNS} and names & {*IMAGE_COLUMNS})
         )
-    plain = [re.sub("[ _]", "", cell).lower() for cell in header]
+
+    cells = read_cells(path)
+    header, *rows = cells[next((place for place, row in enumerate(cells[:TOP_ROWS]) if is_header(row)), 0) :]
+    plain = plain_names(header)
     if columns:
         require(set(columns) <= set(header), f"Its columns are {', '.join(header)}")
         image, label = map(header.index, columns)
@@ -128,7 +148,7 @@ def images_by_name(folder: Path) -> dict[str, list[str]]:
     """Return the images under each name that a table may use: any end of the path, with or without suffix."""
     index, start = defaultdict[str, list[str]](list), len(str(folder).rstrip(os.sep))
     for path in filter(is_image, visible_files(folder)):
-        parts = [folder.name, *path[start + 1 :].split(os.sep)]  # noqa: PTH206
+        parts = [folder.name, *normalize("NFC", path[start + 1 :]).split(os.sep)]  # noqa: PTH206
         for name in ("/".join(parts[depth:]) for depth in range(len(parts))):
             for form in {name, os.path.splitext(name)[0]}:  # noqa: PTH122
                 index[form].append(path)

@@ -65,7 +65,7 @@ class ExportedModel(nn.Module):
     def __init__(self, program: ExportedProgram) -> None:
         super().__init__()
         unlifted = program.module(check_guards=False)
-        unlifted.graph.set_codegen(fx.CodeGen())  # Plain arguments, even if the images went by keyword.
+        unlifted.graph.set_codegen(fx.graph.CodeGen())  # Plain arguments, even if the images went by keyword.
         inputs = unlifted.graph.find_nodes(op="placeholder")
         example = inputs[0].meta.get("val") if len(inputs) == 1 else None
         require(
@@ -83,7 +83,7 @@ class ExportedModel(nn.Module):
         self.program: Callable[..., Any] = type(flat).forward
         structure = program.call_spec.out_spec
         # In a function, which copies of the model share: torch warns when the structure itself is copied.
-        self.restructure = lambda outputs: structure.unflatten(outputs)
+        self.restructure: Callable[..., Any] = lambda outputs: structure.unflatten(outputs)
         self.fixed_rows = rows if rows and not self.takes_any_batch(rows) else None
 
     def takes_any_batch(self, rows: int) -> bool:

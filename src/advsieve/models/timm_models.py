@@ -27,7 +27,7 @@ def is_fixed(name: str) -> bool:
     return bool(record and record.fixed_input_size)
 
 
-def timm_options(name: str, channels: int, classes: int, size: int) -> dict[str, int]:
+def timm_options(name: str, channels: int, classes: int, size: int) -> dict[str, Any]:
     """Return the arguments of `create_model`. A transformer has to be told of another input size."""
     import timm
 
