@@ -50,7 +50,7 @@ SIDE, CLASSES = 16, 4
 EPOCH = {"training": {"epochs": 1}}
 SMALL_NETWORK = EPOCH | {"backbone": "test_resnet"}
 LESS_EFFORT = {
-    "adaptive": {"steps": 4},
+    "adaptive": {"steps": 2, "rivals": 1, "check_images": 0, "budget_images": 0},
     "apgd": {"steps": 3},
     "cw_carlini": {"steps": 5, "searches": 2},
     "difgsm": {"steps": 3},
@@ -68,6 +68,7 @@ LESS_EFFORT = {
     "sid": EPOCH | {"dual_training": {"epochs": 1}},
     "trapdoor": EPOCH,
 }
+LEFT_OUT = {"external", "autoattack"}  # The first crafts nothing, and the second is among the library's.
 
 
 def network():
@@ -193,7 +194,7 @@ def workdirs(tmp_path_factory):
 
 
 @pytest.mark.usefixtures("quick_presets")
-@pytest.mark.parametrize("name", sorted(set(locations.choices("attack")) - {"external", "autoattack"}))
+@pytest.mark.parametrize("name", sorted(set(locations.choices("attack")) - LEFT_OUT))
 def test_attack(model, on_cpu, data, workdirs, name):
     settings = {"samples": {"fit": 20, "calibration": 40, "evaluation": 8}}
     found, expected = (
@@ -243,7 +244,7 @@ def test_detector(model, data, workdirs, tmp_path, name):
         assert torch.autograd.grad(smooth.sum(), point)[0].isfinite().all()
     if hasattr(loaded.detector, "explain"):
         heats = [each.detector.explain(images).heat for each in (fitted, loaded)]
-        torch.testing.assert_close(*heats, rtol=0, atol=1e-4)
+        torch.testing.assert_close(*heats, rtol=0, atol=2e-5)
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam", "adamw"])

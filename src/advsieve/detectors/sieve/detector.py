@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from advsieve.arguments import Count, checked
+from advsieve.arithmetic import exact
 from advsieve.attacks.composite import MIX, InnerAttack, Mix
 from advsieve.defaults import DataInfo
 from advsieve.detectors.base import Detector, FitData, Needs
@@ -154,7 +155,8 @@ class Sieve(Detector):
     def explain(self, images: Tensor) -> Explanation:
         """Say which signal is behind the score of each of `images`, and where in the image."""
         check_images(images)
-        parts = [self.eval().explain_batch(part) for part in images.split(self.images_at_once(images))]
+        with exact(self.device):
+            parts = [self.eval().explain_batch(part) for part in images.split(self.images_at_once(images))]
         evidence, heat = (torch.cat(column) for column in zip(*parts, strict=True))
         names = list(self.evidence)
         strongest = [names[index] for index in evidence.argmax(1).tolist()]
