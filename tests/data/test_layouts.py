@@ -164,6 +164,11 @@ def test_a_table_beside_class_folders_is_only_notes(tmp_path):
         tmp_path, {"ant/a.png": 0, "ant/b.png": 1, "bee/c.png": 2, "notes.csv": "id,category\na,z\nb,y\nc,x"}
     )
     assert read(at(tmp_path)) == {0: 0, 1: 0, 2: 1}
+    write(tmp_path, {"notes.csv": "id,category\na,z\nb,y"})
+    assert read(at(tmp_path)) == {0: 0, 1: 0, 2: 1}
+    write(tmp_path / "split", {"train/ant/a.png": 0, "train/ant/b.png": 1, "train/bee/c.png": 2})
+    write(tmp_path / "split", {"notes.csv": "id,category\na,z\nb,y\nc,x"})
+    assert read(at(tmp_path / "split"), "train") == {0: 0, 1: 0, 2: 1}
 
 
 def test_a_competitions_training_images_are_divided_and_its_test_images_left_out(tmp_path):

@@ -5,8 +5,8 @@ import io
 import os
 import re
 import tarfile
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -41,7 +41,7 @@ LABEL_COLUMNS = (
     "target",
     "predictionstring",
 )
-TOP_ROWS = 20
+TOP_ROWS, MOST_DEPTH, MOST_FOLDERS = 20, 4, 8
 DEVKIT = "ILSVRC2012_devkit_t12.tar.gz"
 TABLE_NAME = re.compile(
     rf"(?!.*submission).*\.[ct]sv|(train|val|test|labels|val_annotations)\.txt|{DEVKIT}", re.I
@@ -144,10 +144,21 @@ def read_rows(path: Path, columns: Sequence[str] | None) -> TableRows:
         ) from error
 
 
-def images_by_name(folder: Path) -> dict[str, list[str]]:
+def flat_files(folder: Path, depth: int = MOST_DEPTH) -> Iterator[str]:
+    """Yield the files in `folder`, but for those in what must be class folders, which may hold millions."""
+    with os.scandir(folder) as found:
+        entries = [entry for entry in found if not entry.name.startswith(LITTER)]
+    yield from (entry.path for entry in entries if not entry.is_dir())
+    children = [Path(entry) for entry in entries if entry.is_dir()]
+    if depth and len(children) <= MOST_FOLDERS:
+        for child in children:
+            yield from flat_files(child, depth - 1)
+
+
+def images_by_name(folder: Path, files: Iterable[str]) -> dict[str, list[str]]:
     """Return the images under each name that a table may use: any end of the path, with or without suffix."""
     index, start = defaultdict[str, list[str]](list), len(str(folder).rstrip(os.sep))
-    for path in filter(is_image, visible_files(folder)):
+    for path in filter(is_image, files):
         parts = [folder.name, *normalize("NFC", path[start + 1 :]).split(os.sep)]  # noqa: PTH206
         for name in ("/".join(parts[depth:]) for depth in range(len(parts))):
             for form in {name, os.path.splitext(name)[0]}:  # noqa: PTH122
@@ -192,31 +203,35 @@ def candidates(root: Path) -> Iterator[Path]:
         yield from (folder / name for name in names if TABLE_NAME.fullmatch(name))
 
 
-def is_flat(rows: TableRows, index: dict[str, list[str]]) -> bool:
+def is_flat(rows: TableRows, index: dict[str, list[str]], root: Path) -> bool:
     """Say whether folders cannot be what labels these images. Beside class folders, a table is only notes."""
     labels = defaultdict[str, set[str]](set)
     for name, label in rows.pairs:
         for file in index.get(name, []):
             labels[os.path.dirname(file)].add(label)  # noqa: PTH120
-    is_mixed = any(len(each) > 1 for each in labels.values())
-    return is_mixed and (len(labels) == 1 or all(split_word(Path(folder).name) for folder in labels))
+    folders = set(map(Path, {os.path.dirname(files[0]) for files in index.values()}))  # noqa: PTH120
+    siblings = Counter(each.parent for each in folders - {root} if not split_word(each.name))
+    # Two folders side by side that are not named after splits are classes.
+    has_classes = any(count > 1 for count in siblings.values())
+    return not has_classes and any(len(each) > 1 for each in labels.values())
 
 
 def find_tables(root: Path, given: Path | None, columns: Sequence[str] | None) -> dict[Split, LabelTable]:
     """Return the table of each split: from the `given` file, or else from those in `root` and its splits."""
-    index_of = cache(images_by_name)
     if given:
         given = absolute(given)
-        found = match(given, read_rows(given, columns), root, index_of(root))
+        found = match(given, read_rows(given, columns), root, images_by_name(root, visible_files(root)))
         require(found, f"No row of {given} names an image in {root}. Check dataset.path and dataset.columns.")
         return by_split(found)
-    found = {}
+    found, index_of = {}, cache(lambda folder: images_by_name(folder, flat_files(folder)))
     for path in candidates(root) if root.is_dir() else ():
+        if not (index := index_of(path.parent)):
+            continue
         try:
             rows = read_rows(path, columns)
         except InputError:  # Nobody said that this file holds labels.
             continue
-        if not is_flat(rows, index := index_of(path.parent)):
+        if not is_flat(rows, index, root):
             continue
         for word, table in match(path, rows, root, index).items():
             require(

@@ -64,7 +64,7 @@ def doubts_about(role: str, plan: Plan, search: MisfitSearch, cache: Cache) -> l
     if order:
         better, change = (
             np.mean(np.array(order)[labels] == predicted),
-            other_order(plan.data.class_names(), order),
+            other_order(plan.data.shown_names(), order),
         )
         is_meant = plan.settings.dataset.get("classes") is not None
         remedy = (
