@@ -223,18 +223,21 @@ def test_library_attack(model, on_cpu, data, name):
 
 @pytest.mark.usefixtures("quick_presets")
 @pytest.mark.parametrize("name", locations.choices("detector"))
-def test_detector(model, data, workdirs, tmp_path, name):
+def test_detector(model, on_cpu, data, workdirs, tmp_path, name):
     settings = {
         "samples": {"calibration": 40, "evaluation": 4},
         "training_data": (data[0][:64], data[1][:64]),
     }
     fitted = advsieve.fit(name, model, *data, attack=PGD(eps=0.1, steps=3), workdir=workdirs[0], **settings)
     assert fitted.detector.device == DEVICE
-    fitted.save(tmp_path / "bundle")
-    target = fitted.detector.target.module if fitted.detector.needs.target else None
-    loaded = advsieve.load_detector(tmp_path / "bundle", model=target, allow=[f"{__name__}.Purifier"])
+    twin = copy.deepcopy(fitted.detector).cpu()
+    if twin.needs.target:
+        twin.target = TunedModel(twin.target.module.cpu())
+    if name == "sieve":  # One trip through a bundle is enough, as exporting the target is slow.
+        fitted.save(tmp_path / "bundle")
+        twin = advsieve.load_detector(tmp_path / "bundle", model=on_cpu).detector
     images = data[0][:8]
-    expected = loaded.score(images)
+    expected = twin.score(images)
     within = {"rtol": 0, "atol": 1e-6 + 1e-3 * float(expected.std())}
     torch.testing.assert_close(fitted.score(images), expected, **within)
     point = (images.to(DEVICE) / 255).requires_grad_()
@@ -242,8 +245,8 @@ def test_detector(model, data, workdirs, tmp_path, name):
     torch.testing.assert_close(smooth.detach().cpu().double(), expected, **within)
     if smooth.requires_grad:
         assert torch.autograd.grad(smooth.sum(), point)[0].isfinite().all()
-    if hasattr(loaded.detector, "explain"):
-        heats = [each.detector.explain(images).heat for each in (fitted, loaded)]
+    if hasattr(twin, "explain"):
+        heats = [each.explain(images).heat for each in (fitted.detector, twin)]
         torch.testing.assert_close(*heats, rtol=0, atol=2e-5)
 
 

@@ -57,7 +57,9 @@ class ClusterRank:
         try:
             yield
         except Exception as error:
-            raise Abort from (JobError(self.lifeline.message) if self.lifeline.broken.wait(0.5) else error)
+            if not isinstance(error, InputError | JobError) and self.lifeline.broken.wait(0.5):
+                raise Abort from JobError(self.lifeline.message)
+            raise Abort from error
 
     def broadcast(self, work: Work | None) -> Any:
         message = [work]

@@ -50,7 +50,7 @@ def find_cards() -> Cards:
         try:
             torch.cuda.init()
             found = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
-        except RuntimeError as error:
+        except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
             return Cards([], [f"CUDA does not start, though the driver shows a GPU: {first_line(error)}"])
     cards, architectures = Cards([], []), torch.cuda.get_arch_list()
     for index, card in enumerate(found):

@@ -17,11 +17,11 @@ from advsieve.distributed.cluster import cluster
 from advsieve.distributed.executor import Executor, open_executor
 from advsieve.distributed.gpus import find_cards
 from advsieve.distributed.machine import CoreShare, training_precision
+from advsieve.distributed.settings import TrainerSettings
 from advsieve.distributed.stopping import Abort
 from advsieve.doctor.checks import Check
 from advsieve.doctor.examination import HELD, AllTogether, EachAlone, Examination, Report, read_reports
 from advsieve.doctor.machine import describe_machine
-from advsieve.engine.settings import TrainerSettings
 from advsieve.reporting.terminal import print_table, say
 from advsieve.workdir import Workdir
 
