@@ -23,6 +23,7 @@ hydra:
       - {dataset: cifar10, attack: pgd, attack.eps: 0.03, controls: all}
       - {dataset: cifar10, attack: pgd, upload.format: jpeg}
       - {dataset: cifar10, attack: "jpeg,low_frequency"}
+      - {dataset: cifar10, attack: jpeg, attack.quality: 90, attack.attack._target_: advsieve.attacks.PGD}
       - dataset: cifar10
         attack: deepfool,cw
         attack.margin: {small: "0,2", paper: "0,2,10"}

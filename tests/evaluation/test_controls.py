@@ -6,6 +6,7 @@ from skimage import data
 
 from advsieve.evaluation.controls import FURTHER_CHANGES, USUAL_CHANGES, change_images, matched_noise
 from advsieve.evaluation.outcomes import distortion
+from advsieve.results.text import LABELS
 
 
 @given(seed=st.integers(0, 999), floating=st.booleans())
@@ -27,4 +28,5 @@ def test_each_change_is_real_but_mild(name, channels):
     images = torch.from_numpy(data.astronaut()[100:164, 200:264]).permute(2, 0, 1)[None, :channels]
     changed = change_images(images, name)
     assert changed.shape == images.shape
+    assert f"{name}_flag_rate" in LABELS
     assert 1 < (changed.float() - images).square().mean().sqrt() < 20

@@ -25,6 +25,10 @@ LABELS = {
     "blur_flag_rate": "flagged after blurring",
     "sharpen_flag_rate": "flagged after sharpening",
     "gamma_flag_rate": "flagged after a gamma change",
+    "colour_flag_rate": "flagged after a colour shift",
+    "screenshot_flag_rate": "flagged after a screenshot",
+    "webp_flag_rate": "flagged after WebP",
+    "text_flag_rate": "flagged after a text overlay",
 }
 FAILED_CHECKS, WIN_RATE = "failed_checks", "_win_rate"
 UNMEASURABLE, NOT_RUN = "not measurable", "not run"
