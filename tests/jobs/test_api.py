@@ -212,6 +212,14 @@ def test_images_need_not_be_square_and_a_training_split_can_be_given(model, data
     assert results[0].clean_accuracy != advsieve.evaluate(model, data, "fgsm", **FEW)[0].clean_accuracy
 
 
+def test_a_detector_that_holds_a_copy_of_the_model_loads_with_it(model, data, tmp_path):
+    detector = advsieve.fit("sid", model, *data, training_data=[part[:64] for part in data], **FEW)
+    detector.save(tmp_path)
+    assert torch.equal(
+        advsieve.load_detector(tmp_path, model=model).score(data[0][:9]), detector.score(data[0][:9])
+    )
+
+
 def test_a_detector_is_not_fitted_on_the_universal_change_that_it_meets(model, data, tmp_path):
     advsieve.evaluate(model, data, UAP(eps=0.5, steps=20, seed=4), "spectral", workdir=tmp_path, **FEW)
     assert len({path.name for path in tmp_path.glob("cache/attacks/*/*state.safetensors")}) == 2

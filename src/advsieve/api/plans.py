@@ -21,6 +21,7 @@ from advsieve.engine.objects import full_name
 from advsieve.engine.plan import Plan, make_plan
 from advsieve.engine.settings import OBJECT, Node
 from advsieve.errors import require
+from advsieve.models.target import as_target
 from advsieve.models.tuned import TunedModel
 from advsieve.models.variants import frozen_copy
 from advsieve.spec import GivenObject, resolve
@@ -75,11 +76,13 @@ def chosen(group: str, choice: Any, base: type, config: Node) -> tuple[str, Node
 
 
 def given_model(model: TunedModel) -> Node:
-    snapshot, kind = frozen_copy(model.module).cpu(), type(model.module)
+    target = as_target(frozen_copy(model.module)).cpu()
+    snapshot, kind = target.network, type(target.network)
     spec = GivenObject(
         full_name(kind), {}, kind, lambda: frozen_copy(snapshot).requires_grad_(), digest_of(snapshot)
     )
-    return {"_target_": spec.target, "name": kind.__name__, OBJECT: spec}
+    mean, std = target.mean.flatten().tolist(), target.std.flatten().tolist()
+    return {"_target_": spec.target, "name": kind.__name__, "mean": mean, "std": std, OBJECT: spec}
 
 
 def held(data: Any, model: TunedModel, needs_labels: bool) -> HeldSplit:

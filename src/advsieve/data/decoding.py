@@ -15,6 +15,7 @@ from typing import IO, TypeVar
 import torch
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 from PIL.IcoImagePlugin import IcoImageFile
+from PIL.PpmImagePlugin import PpmImageFile
 from pillow_heif import register_heif_opener
 
 from advsieve.data.depth import is_deep, to_8_bits
@@ -141,7 +142,9 @@ def holds_only(image: Image.Image, wanted: str) -> bool:
 
 def has_more_frames(image: Image.Image, file: IO[bytes]) -> bool:
     """Say whether the file holds another image that a decoder may show in place of the first."""
-    if image.format == "PPM":  # Such images can simply follow each other, and Pillow stops after one.
+    if isinstance(
+        image, PpmImageFile
+    ):  # Such images can simply follow each other, and Pillow stops after one.
         file.seek(image.tile[0].offset + image.width * image.height * len(image.getbands()))
         return re.search(rb"P[1-7]\s+\d+\s+\d+\s", file.read()) is not None
     if image.format != "MPO":

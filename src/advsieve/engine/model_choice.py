@@ -234,7 +234,7 @@ def choose_model(section: str, name: str, node: Node, dataset: Dataset, suggeste
     own, arguments = ({"name": node["name"]}, {}) if given else split_settings(section, node)
     settings: ModelSettings = validate(ModelSettings, for_size(usual | own, dataset.size), section)
     if given:
-        design = TargetDesign(given, [0.0], [1.0])
+        design = TargetDesign(given, node["mean"], node["std"])
         return ModelChoice(node["name"], settings, design, dataset.preprocessing(), None, False, given.digest)
     require(
         settings.checkpoint is None or settings.checkpoint.is_file(),
