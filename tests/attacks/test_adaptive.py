@@ -269,7 +269,7 @@ class Wasteful(Adaptive):
     """It takes every evasion to need the whole budget."""
 
     def needed_budgets(self, model, images, goal):
-        return torch.full((len(images),), torch.inf)
+        return torch.full((len(images),), self.budget)
 
 
 QUICK = {"eps": EPS, "steps": 20, "check_images": 3, "budget_images": 0}
