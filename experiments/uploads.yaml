@@ -5,13 +5,14 @@ defaults:
   - _self_
 
 study: uploads
-controls: none
 hydra:
   sweeper:
     params:
       detector: disagreement,sieve
       dataset: imagenet
       model: resnet50
+      upload.size: input
+      controls: none
     when:
       dataset=folder:  # of 500 photos, 150 fine-tune the model and 150 are for evaluation
         dataset.train_share: 0.3
