@@ -30,7 +30,6 @@ hydra:
         upload.quality: 75
       - attack: patch
         upload.size: own
-        upload.format: png,jpeg
       - attack: deepfool
         attack.margin: 2
         upload.size: own
