@@ -218,3 +218,16 @@ def test_a_bare_backbone_is_no_classifier_and_a_config_loads_no_code(tiny_hub_mo
         ("attn_implementation", "_attn_implementation_internal"), "no/code"
     )
     assert TransformersClassifier(config=hostile, classes=3)(IMAGES).shape == (7, 3)
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        {"model_type": "gemma3n_vision"},
+        {"architecture": "hf-hub:x"},
+        [{"model_args": {"checkpoint_path": "x.pt"}}],
+    ],
+)
+def test_a_config_cannot_reach_timms_loaders_through_an_inner_model(inner):
+    with pytest.raises(InputError, match=r"timm|could load code"):
+        TransformersClassifier(config={"model_type": "shieldgemma2", "vision_config": inner}, classes=2)

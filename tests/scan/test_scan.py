@@ -347,3 +347,11 @@ def test_a_flag_is_explained_with_a_picture_of_where(
     assert not heat[1:].any()
     status, _, errors = command("a", "--explain", "b")
     assert (status, "new or empty" in errors) == (2, True)
+
+
+def test_lossy_webp_is_never_cleared_as_its_quality_is_unknown(lines, export, measured, flat):
+    export(measured(), measured(Kind("input", "webp")))
+    assert verdicts(lines(flat("dim.webp", 9), flat("bright.webp", 250))) == {
+        "dim.webp": "inconclusive",
+        "bright.webp": "flagged",
+    }

@@ -72,6 +72,8 @@ class Measurement:
             return "no attack was measured"
         if self.pixels != "uint8":
             return "measured on floats, which no file holds"
+        if self.kind.encoding == "webp":
+            return "a WebP file does not tell its quality"
         if self.detection.value < LEAST_DETECTION:
             return "under half of the attacks were caught"
         # After a recalibration the job's clean images count too, or a low threshold would pass for detection.

@@ -57,7 +57,9 @@ def start(config: DictConfig) -> None:
         for job in planned:
             loader.load_sweep_config(config, job.overrides)
     if launcher._target_.endswith("LocalLauncher"):
-        hand_on_gpus(launcher.gpus_per_node or torch.cuda.device_count())
+        # Jobs that run side by side divide the cards among themselves.
+        asked = launcher.gpus_per_node or torch.cuda.device_count()
+        hand_on_gpus(max(asked, torch.cuda.device_count()) if at_once > 1 else asked)
         launcher.gpus_per_node = None
         # Left alone, submitit kills its local jobs after an hour.
         if not any("launcher.timeout_min" in override for override in config.hydra.overrides.hydra):

@@ -13,7 +13,7 @@ from advsieve.distributed.lifeline import Lifeline
 from advsieve.distributed.meeting import Seat, check_seats, choose_card, meet, own_threads
 from advsieve.distributed.ranks import Work, join_group
 from advsieve.distributed.stopping import Abort, ending_on_signals
-from advsieve.errors import InputError, JobError, NotRunError
+from advsieve.errors import InputError, JobError
 from advsieve.randomness import CPU
 from advsieve.rank import Rank
 
@@ -69,8 +69,8 @@ class ClusterRank:
 
     def share(self, work: Work) -> None:
         """Do this rank's part, and agree on the outcome with the others."""
-        # In training the others may be waiting in a collective, so only a fault that all have can be shared.
-        shared = NotRunError if work.stage.placement == "training" else InputError
+        # In training the others may be waiting in a collective, which only this process's end breaks.
+        shared = () if work.stage.placement == "training" else InputError
         fault, faults = None, list[Any]([None] * self.rank.count)
         with self.ending_all():
             try:

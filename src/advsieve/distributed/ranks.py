@@ -75,6 +75,7 @@ def serve(rank: Rank, meeting_place: str, coordinator: Connection) -> None:
     show_logs()
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     join_group(rank, torch.distributed.FileStore(meeting_place, rank.count))
+    coordinator.send(None)
     while True:
         try:
             work, alone = coordinator.recv()
@@ -103,21 +104,28 @@ class LocalRanks:
             self.processes[ours] = context.Process(target=serve, args=(rank, meeting_place, theirs))
             self.processes[ours].start()
             theirs.close()
+        self.have_met = False
 
     def perform(self, work: Work, *, alone: bool = False) -> None:
         """Share `work` among the ranks, or have the first do it `alone`."""
         busy = list(self.processes)[: 1 if alone else None]
         try:
+            if not self.have_met:  # Sending would block for ever on a rank that waits for a dead one.
+                self.await_answers(list(self.processes))
+                self.have_met = True
             for connection in busy:
                 connection.send((work, alone))
-            while busy:
-                ready = wait(busy)
-                for connection in [each for each in busy if each in ready]:
-                    busy.remove(connection)
-                    if error := connection.recv():
-                        self.raise_root_cause(error)
+            self.await_answers(busy)
         except (EOFError, ConnectionError) as error:
             self.raise_root_cause(error)
+
+    def await_answers(self, busy: list[Connection]) -> None:
+        while busy:
+            ready = wait(busy)
+            for connection in [each for each in busy if each in ready]:
+                busy.remove(connection)
+                if error := connection.recv():
+                    self.raise_root_cause(error)
 
     def raise_root_cause(self, error: BaseException) -> None:
         # When a rank is killed, the others fail too, with a lost connection that explains nothing.

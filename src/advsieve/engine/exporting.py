@@ -11,6 +11,9 @@ def calibrated_detector(job: Job, outputs: JobOutputs, result: Result) -> Calibr
     """Return the job's detector with its thresholds. A model that Python handed in cannot be built again."""
     plan = job.plan
     settings, detector = plan.settings, outputs.detector
+    doubts = list(result.doubts)
+    if settings.report_on == "validation" and plan.detector.needs.fitting:
+        doubts.append("Its rates are from validation images, which the detector saw while it was fitted.")
     description = Description(
         ObjectSpec(detector.spec.target, detector.spec.settings),
         detector.target.design if detector.target and not plan.model.is_given else None,
@@ -18,6 +21,6 @@ def calibrated_detector(job: Job, outputs: JobOutputs, result: Result) -> Calibr
         settings.fpr,
         measure_kinds(job, outputs),
         {name: result.to_dict()[name] for name in ("conditions", "rates", "above_chance", "samples")},
-        result.doubts,
+        doubts,
     )
     return CalibratedDetector(detector.load(job.device), description)

@@ -34,13 +34,23 @@ def library() -> Any:
     return transformers
 
 
-def without_code(config: Any) -> Any:
+def without_code(config: Any, *, is_nested: bool = False) -> Any:
+    """Several kinds of model wrap timm, whose arguments can name a download or a pickle to load."""
+    if isinstance(config, list):
+        return [without_code(each, is_nested=True) for each in config]
     if not isinstance(config, dict):
         return config
+    kind = str(config.get("model_type", ""))
     require(
-        config.get("model_type") != "timm_wrapper", "This is one of timm's models. Give it as model=timm."
+        kind != "timm_wrapper" and not config.keys() & {"architecture", "model_args"},
+        "This is one of timm's models. Give it as model=timm.",
     )
-    return {key: without_code(value) for key, value in config.items() if not LOADS_CODE.search(key)}
+    require(
+        not (is_nested and kind) or kind.startswith(("clip_", "siglip")),
+        f"This model holds another, of the kind {kind}, which could load code. Give your own class for it.",
+    )
+    kept = {key: value for key, value in config.items() if not LOADS_CODE.search(key)}
+    return {key: without_code(value, is_nested=True) for key, value in kept.items()}
 
 
 class TransformersClassifier(nn.Module):
