@@ -34,7 +34,7 @@ def backbone(name: str) -> Target:
 
     check_architecture(name)
     is_resizable = timm.models.is_model_in_modules(name, ["vision_transformer", "deit"])
-    options = {"dynamic_img_size": True, "dynamic_img_pad": True} if is_resizable else {}
+    options: dict[str, Any] = {"dynamic_img_size": True, "dynamic_img_pad": True} if is_resizable else {}
     with torch.random.fork_rng([]):
         network: Any = timm.create_model(name, num_classes=0, **options)
     network.requires_grad_(False).to(memory_format=torch.channels_last)
@@ -101,7 +101,7 @@ class SecondNetwork(nn.Module):
         self.register_buffer("stored_name", torch.empty(0, dtype=torch.uint8))
         self.register_buffer("weight", torch.empty(0))
         self.register_buffer("bias", torch.empty(0))
-        self.register_load_state_dict_pre_hook(SecondNetwork.build_stored)
+        self.register_load_state_dict_pre_hook(SecondNetwork.build_stored)  # type: ignore[no-untyped-call]
 
     @property
     def name(self) -> str:

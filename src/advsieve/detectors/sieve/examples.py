@@ -1,5 +1,6 @@
 """The attacks that sieve makes for itself, and cutting images into the tiles that it learns from."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -30,7 +31,7 @@ def first_images(rows: Rows, pixels: int, *, least: int) -> Tensor:
 
 
 def attack_all(
-    data: FitData, target: TunedModel, clean: Tensor, attacks: dict[str, Any]
+    data: FitData, target: TunedModel, clean: Tensor, attacks: Mapping[str, Any]
 ) -> tuple[Tensor, Tensor]:
     """Attack the first `clean` images. Return the tiles that a success changed, and the changes."""
     clean, made = first_images(clean, ATTACKED_PIXELS, least=4 * len(attacks)), []

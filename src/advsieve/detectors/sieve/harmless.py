@@ -49,12 +49,12 @@ def denoise(draw: Generator, levels: Levels) -> Levels:
     """Blur everywhere, or only where the detail is fainter than a threshold."""
     detail = levels - blurred(levels, draw.uniform(0.4, 1.1))
     threshold = log_uniform(draw, 2, 12) if draw.random() < 0.4 else 255
-    return levels - detail.clip(-threshold, threshold)
+    return np.asarray(levels - detail.clip(-threshold, threshold))
 
 
 def denoise_colour(draw: Generator, levels: Levels) -> Levels:
     colour = levels - levels.mean(0)
-    return levels - colour + blurred(colour, draw.uniform(0.5, 2))
+    return np.asarray(levels - colour + blurred(colour, draw.uniform(0.5, 2)))
 
 
 def resize(draw: Generator, levels: Levels) -> Levels:
