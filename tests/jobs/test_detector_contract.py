@@ -131,9 +131,9 @@ def test_a_purifier_is_keyed_by_its_weights_and_loads_only_when_allowed(shared_b
 
 
 def test_sieve_is_fitted_once_for_all_attacks_and_an_adaptive_one_knows_it(bench):
-    quick = ["detector.examples=8000", "detector.training.epochs=1", "samples.evaluation=30"]
+    quick = ["detector.examples=8000", "samples.evaluation=30", "controls=none"]
     quick.append("detector.fusion=sum")  # It needs no hub, and fewer images than the routes do.
-    assert bench.status("-m", "detector=sieve", "attack=pgd,adaptive", *quick, "samples.calibration=50") == 0
+    assert bench.status("-m", "detector=sieve", "attack=pgd,adaptive", *quick) == 0
     plain, adaptive = bench.result(0), bench.result(1)
     assert "detectors" not in adaptive["job"]["computed"]
     assert [each["conditions"]["attack_knew_detector"] for each in (plain, adaptive)] == [False, True]
