@@ -39,7 +39,7 @@ def test_a_failing_job_does_not_stop_the_others(bench, capsys):
     assert "ZeroDivisionError" in json.loads((bench.folder() / "1" / "failure.json").read_text())["error"]
     assert "bit_depth=9" in bench.runs()[1].data.tags["error"]
     messages = capsys.readouterr().err
-    assert messages.startswith("Some jobs will fail: bit_depth=9")
+    assert messages.startswith("Some jobs will fail: detector.bit_depth=9")
     assert "3 of 4 jobs failed" in messages
 
 
