@@ -42,10 +42,11 @@ def values(jobs, *keys):
 
 
 @pytest.mark.parametrize("study", locations.choices("experiment"))
-def test_a_study_lists_sound_jobs_for_each_of_its_claims(study):
+def test_a_study_lists_sound_jobs_for_each_of_its_claims(study, tmp_path):
+    own_data = [f"paths.folder={tmp_path}"] if study == "uploads" else []
     scales = {
         "": listed(f"experiment={study}"),
-        "scale=paper": listed(f"experiment={study}", "scale=paper", check=True),
+        "scale=paper": listed(f"experiment={study}", "scale=paper", *own_data, check=True),
     }
     for claim in read_claims(locations.ROOT / "results"):
         if claim.study == study:
