@@ -43,6 +43,9 @@ def values(jobs, *keys):
 
 @pytest.mark.parametrize("study", locations.choices("experiment"))
 def test_a_study_lists_sound_jobs_for_each_of_its_claims(study, tmp_path):
+    for label in ("cat", "dog"):
+        (tmp_path / label).mkdir()
+        Image.new("RGB", (8, 8)).save(tmp_path / label / "1.png")
     own_data = [f"paths.folder={tmp_path}"] if study == "uploads" else []
     scales = {
         "": listed(f"experiment={study}"),
