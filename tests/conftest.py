@@ -13,6 +13,7 @@ import torch
 from hypothesis import settings
 from safetensors.torch import load_file, save_file
 
+from advsieve.cache.code import code_digest
 from advsieve.models.resnet20 import ResNet20
 from advsieve.models.target import Target
 
@@ -23,6 +24,15 @@ settings.load_profile("quick")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA GPU")
+
+
+@pytest.fixture(autouse=True)
+def no_digest_outlives_a_patch(request):
+    """A command walks its code once. Tests run many commands in one process, and patch the code between."""
+    walks = code_digest.cache_info().misses
+    yield
+    if "monkeypatch" in request.fixturenames and code_digest.cache_info().misses != walks:
+        code_digest.cache_clear()
 
 
 @pytest.fixture(scope="session")

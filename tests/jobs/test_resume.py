@@ -20,7 +20,7 @@ def assert_all_end(processes):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_training_goes_on_from_its_last_epoch(new_bench, reference, number):
+def test_training_goes_on_from_its_last_epoch(new_bench, reference, monkeypatch, number):
     bench = new_bench()
     process, _ = bench.halt(f"training:{2 * STEPS_AN_EPOCH + 5}")
     assert main(["cache", "clear", f"workdir={bench.workdir}"]) == 2
@@ -31,7 +31,8 @@ def test_training_goes_on_from_its_last_epoch(new_bench, reference, number):
     assert statuses(bench) == ["RUNNING" if number == signal.SIGKILL else "KILLED"]
 
     bench.work("training")
-    bench.complete()
+    monkeypatch.setenv("LAB_NOTES", str(bench.notes))
+    bench.run()
     assert len(bench.work("training")) == 2 * STEPS_AN_EPOCH
     assert bench.scores().equals(reference.scores())
     assert statuses(bench) == ["KILLED", "FINISHED"]

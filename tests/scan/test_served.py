@@ -2,9 +2,11 @@
 
 import base64
 import json
+import os
 import socket
 import subprocess
 import sys
+import sysconfig
 import time
 import urllib.request
 from pathlib import Path
@@ -62,7 +64,9 @@ def test_mlflow_serves_it(scanned, tmp_path):
         {"Content-Type": "application/json"},
     )
     serve = ["mlflow", "models", "serve", "-m", "model", "--env-manager", "local", "--port", str(port)]
-    server = subprocess.Popen([sys.executable, "-m", *serve])
+    # MLflow looks for uvicorn on the path, as in an activated environment.
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    server = subprocess.Popen([sys.executable, "-m", *serve], env=os.environ | {"PATH": path})
     try:
         for _ in range(600):
             with socket.socket() as knock:

@@ -65,5 +65,6 @@ def open_session(model: nn.Module, workdir: str | Path | None, study: str | None
         # While the lease is held, nobody clears the cache.
         stack.callback(place.settle, stack.enter_context(place.lease("python")))
         stack.callback(loaded.recent.clear)
+        stack.callback(code_digest.cache_clear)
         with usual_interrupts(), isolated(tuned.device):
             yield Session(tuned, place, study)

@@ -34,7 +34,9 @@ def record(activity, amount):
     if "LAB_NOTES" not in os.environ:
         return
     notes = Path(os.environ["LAB_NOTES"])
-    calls[activity] += 1
+    # The model's key covers this count, so only a process that is about to be killed may change it.
+    if "LAB_HALT" in os.environ:
+        calls[activity] += 1
     if os.environ.get("LAB_HALT") == f"{activity}:{calls[activity]}":
         (notes / f"halted-{os.getpid()}").touch()
         time.sleep(600)
