@@ -112,11 +112,14 @@ class SecondNetwork(nn.Module):
         if name := bytes(state[f"{prefix}stored_name"].tolist()).decode():
             self.backbone = backbone(name).to(self.weight.device)
 
+    def input_sides(self, images: Tensor) -> tuple[int, ...]:
+        scale = max(1, LEAST_SIDE / min(images.shape[2:]))
+        return tuple(round(side * scale) for side in images.shape[2:])
+
     def features(self, images: Tensor) -> Tensor:
         require(self.backbone is not None, "The second network has no weights yet. Fit the detector first.")
         assert self.backbone is not None
-        scale = max(1, LEAST_SIDE / min(images.shape[2:]))
-        images = resized(as_float(images), tuple(round(side * scale) for side in images.shape[2:]))
+        images = resized(as_float(images), self.input_sides(images))
         colour = images.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
         features: Tensor = self.backbone.eval()(colour)
         return features
