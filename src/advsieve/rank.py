@@ -20,6 +20,8 @@ tqdm.set_lock(threading.RLock())
 class LoggedProgress(tqdm):  # type: ignore[misc]
     """A line now and then, where a bar cannot be drawn."""
 
+    monitor_interval = 0  # Otherwise tqdm stores a thread in this class, which would change cache keys.
+
     def display(self, msg: str | None = None, pos: int | None = None) -> bool:
         if msg is None:
             logger.info("%s", self)

@@ -144,3 +144,18 @@ def test_long_work_shows_in_a_log(monkeypatch, caplog):
     (line,) = caplog.messages
     assert line.startswith("Training net")
     assert "1/4" in line
+
+
+def test_keys_do_not_depend_on_what_the_process_has_run(bench):
+    code = (
+        "import dataclasses, sys, advsieve.runner; from advsieve import attacks, detectors;"
+        "from advsieve.cache.code import digest_of;"
+        "homes = [attacks, detectors] + [each for name, each in sys.modules.items() if '.stages.' in name];"
+        "kinds = {each for home in homes for each in vars(home).values() if isinstance(each, type)};"
+        "digests = [f'{each} {digest_of(each)}' for each in kinds if each.__module__.startswith('advsieve')]"
+    )
+    bench.run("detector=spectral", "samples.evaluation=9")
+    fresh = subprocess.check_output([sys.executable, "-c", f"{code}; print(*digests, sep='\\n')"], text=True)
+    exec(code, here := {})
+    assert len(fresh.splitlines()) > 20
+    assert set(fresh.splitlines()) <= set(here["digests"])
