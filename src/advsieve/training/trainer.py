@@ -5,7 +5,7 @@ import logging
 import signal
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -21,6 +21,7 @@ from advsieve.training.batches import loader
 from advsieve.training.module import TaskModule
 from advsieve.training.placement import placement
 from advsieve.training.task import Recipe, TrainingPrecision, TrainingTask
+from advsieve.training.turns import Turns
 
 
 class Checkpoints(Protocol):
@@ -73,6 +74,18 @@ class EpochKeeper(Callback):
         self.bar.close()
 
 
+class TakingTurns(Callback):
+    """Shares the CPU with other processes' trainings."""
+
+    def __init__(self, turns: Turns) -> None:
+        self.turns = turns
+
+    def on_train_batch_start(self, *arguments: Any) -> None:
+        self.turns.take()
+
+    on_validation_batch_start = on_train_batch_start
+
+
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
     """Hold back Lightning's advice, which is about choices that the user did not make."""
@@ -121,10 +134,12 @@ def train(
         "Give it more images or a larger training.batch_size.",
     )
     module = TaskModule(network.train().to(memory_format=torch.channels_last), task, recipe, seed, rank)
-    with quiet_lightning(), exact(rank.device):
+    # Ranks wait for one another, so none of them may wait for a turn.
+    turns = Turns(torch.get_num_threads() if rank.device.type == "cpu" and rank.count == 1 else 1)
+    with quiet_lightning(), exact(rank.device), closing(turns):
         trainer = Trainer(
             **placement(rank, precision, StoredCheckpointIO(checkpoints)),
-            callbacks=[EpochKeeper(module, title)],
+            callbacks=[EpochKeeper(module, title), TakingTurns(turns)],
             max_epochs=recipe.epochs,
             limit_val_batches=None if task.validation else 0,
             num_sanity_val_steps=0,
