@@ -1,5 +1,6 @@
 import os
 import shutil
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -9,10 +10,14 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 from advsieve.cache.entries import Draft
-from advsieve.cache.shards import Layout, ShardTable, write_shards
+from advsieve.cache.shards import Layout, ShardTable, header, write_shards
+from advsieve.cache.stage import Stage
+from advsieve.cache.store import Cache
 from advsieve.cli import main
 from advsieve.engine.stages.targets import Predictions
+from advsieve.errors import JobError
 from advsieve.rank import Rank
+from advsieve.workdir import Workdir
 
 
 def computed(result):
@@ -107,6 +112,47 @@ def test_no_damaged_file_is_trusted(bench, reference, damage):
     result = bench.run()
     assert set(computed(result)) == {kind.name for kind in (bench.workdir / "cache").iterdir()}
     assert bench.scores().equals(reference.scores())
+
+
+def corrupt_silently(path):
+    """Flip a bit as a bad disk does, which leaves the file's size and times as the manifest has them."""
+    draft, content = Draft(path.parent), bytearray(path.read_bytes())
+    entry = draft.finished()
+    content[-2] ^= 1
+    path.write_bytes(content)
+    draft.seal(entry.checksums, entry.seconds)
+    header.cache_clear()  # As in a new process.
+
+
+def test_silent_damage_shows_once_a_job_reads_the_file(bench, reference, capsys):
+    bench.run()
+    shards = {len(np.load(path)): path for path in bench.workdir.glob("cache/images/*/*.npy")}
+    path = shards[bench.result()["samples"]["calibration"]]
+    corrupt_silently(path)
+    assert computed(bench.run()) == {}
+    assert bench.status("bit_depth=5") == 1
+    assert f"{path} is damaged" in capsys.readouterr().err
+    assert computed(bench.run()) == {"images": 1}
+    assert bench.scores().equals(reference.scores())
+
+
+@dataclass(frozen=True)
+class Note(Stage):
+    placement: str = "coordinator"
+    kind = "data"
+
+    def outputs(self):
+        return ["note.json"]
+
+    def run(self, draft, rank):
+        draft.write_json("note.json", self.placement)
+
+
+def test_a_training_checks_its_inputs_before_any_worker_reads_them(tmp_path):
+    cache = Cache(Workdir(tmp_path), lambda stage, draft: stage.run(draft, Rank()))
+    corrupt_silently(cache.ensure(Note("coordinator")).path("note.json"))
+    with pytest.raises(JobError, match="damaged"):
+        cache.ensure(Note("training"))
 
 
 def test_clearing_touches_only_what_advsieve_wrote(bench, capsys):

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from advsieve.errors import JobError
 from advsieve.workdir import write_atomically
 
 FORMAT = 1
@@ -46,6 +47,19 @@ def is_intact(path: Path) -> bool:
         return False
 
 
+def checked_file(path: Path) -> Path:
+    """Return `path` for reading. Here shows the damage that leaves a file's `signature` as it was."""
+    if not is_intact(path):
+        path.unlink(missing_ok=True)
+        raise JobError(f"The cached file {path} is damaged. Run the same command, which computes it again.")
+    return path
+
+
+def is_as_sealed(path: Path, sealed: Sequence[int]) -> bool:
+    """Read only a file that has been touched since: a job needs few of the images that it finds."""
+    return path.exists() and (signature(path) == tuple(sealed) or is_intact(path))
+
+
 def own_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*") if OWN_FILE.fullmatch(path.name))
 
@@ -58,8 +72,15 @@ class Entry:
     checksums: dict[str, str]
     seconds: float | None
 
-    def path(self, name: str) -> Path:
+    def unchecked_path(self, name: str) -> Path:
         return self.folder / f"{self.checksums[name]}-{name}"
+
+    def path(self, name: str) -> Path:
+        return checked_file(self.unchecked_path(name))
+
+    def check(self) -> None:
+        for name in self.checksums:
+            checked_file(self.unchecked_path(name))
 
     def read_json(self, name: str) -> Any:
         return json.loads(self.path(name).read_bytes())
@@ -94,7 +115,11 @@ class Draft:
             return None
         content = json.loads(manifest.read_bytes())
         entry = Entry(self.folder, content["checksums"], content["seconds"])
-        return entry if all(is_intact(entry.path(name)) for name in entry.checksums) else None
+        sealed = content.get("signatures", {})
+        is_whole = all(
+            is_as_sealed(entry.unchecked_path(name), sealed.get(name, ())) for name in entry.checksums
+        )
+        return entry if is_whole else None
 
     def reopen(self) -> bool:
         """Remove all that cannot be built on, and return whether anything is left."""
@@ -110,5 +135,9 @@ class Draft:
         entry = Entry(self.folder, {name: files[name].name[:DIGITS] for name in outputs}, seconds)
         for path in set(own_files(self.folder)) - {files[name] for name in outputs}:
             path.unlink(missing_ok=True)
-        self.write_json(MANIFEST, {"format": FORMAT, "checksums": entry.checksums, "seconds": seconds})
+        signatures = {name: signature(files[name]) for name in outputs}
+        self.write_json(
+            MANIFEST,
+            {"format": FORMAT, "checksums": entry.checksums, "seconds": seconds, "signatures": signatures},
+        )
         return entry

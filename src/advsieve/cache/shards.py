@@ -15,8 +15,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.utils.data import get_worker_info
 
-from advsieve.cache.entries import Draft, Entry
+from advsieve.cache.entries import Draft, Entry, checked_file
 from advsieve.cache.stage import UNKEYED, Placement, Stage
 from advsieve.pixels import as_float
 from advsieve.rank import Rank
@@ -60,8 +61,9 @@ def pack(columns: Mapping[str, Tensor]) -> bytes:
 
 @lru_cache(maxsize=16384)
 def header(path: Path) -> tuple[np.dtype[Any], int]:
-    """Parsing takes longer than reading a batch, and a shard's name changes if its content does."""
-    records = np.load(path, mmap_mode="r")
+    """Check and parse a shard on its first read alone. Its name changes if its content does."""
+    # A loader's workers start anew with each epoch, so `Cache` checks all that a training may read.
+    records = np.load(path if get_worker_info() else checked_file(path), mmap_mode="r")
     return records.dtype, records.offset
 
 
@@ -159,14 +161,14 @@ class ShardTable:
     layout: Layout
 
     def column(self, name: str, *, floating: bool = False) -> ShardColumn:
-        paths = [self.entry.path(shard) for shard in self.layout.shards()]
+        paths = [self.entry.unchecked_path(shard) for shard in self.layout.shards()]
         return ShardColumn(paths, [path.name for path in paths], self.layout, name, floating)
 
     def read(self, *names: str) -> dict[str, NDArray[Any]]:
         """Return whole columns. This is for those with a number an image, not for the images."""
         parts: dict[str, list[NDArray[Any]]] = {name: [] for name in names}
         for shard in self.layout.shards():
-            records = unpack(self.entry.path(shard))
+            records = unpack(self.entry.unchecked_path(shard))
             for name in names:
                 parts[name].append(np.array(records[name]))
         return {name: np.concatenate(pieces) for name, pieces in parts.items()}

@@ -21,8 +21,13 @@ class Cache:
     announces_waits: bool = False
     computed: Counter[str] = field(default_factory=Counter)
     """How many stages of each kind this job had to compute itself."""
+    given: list[Entry] = field(default_factory=list)
 
     def ensure(self, stage: Stage) -> Entry:
+        self.given.append(self.find_or_compute(stage))
+        return self.given[-1]
+
+    def find_or_compute(self, stage: Stage) -> Entry:
         key = key_of(stage)
         draft = Draft(self.workdir.cache / stage.kind / f"{key}{ENTRY_SUFFIX}")
         if entry := draft.finished():
@@ -34,6 +39,9 @@ class Cache:
             return draft.finished() or self.compute(stage, draft)
 
     def compute(self, stage: Stage, draft: Draft) -> Entry:
+        if stage.placement == "training":
+            for entry in self.given:
+                entry.check()
         resumed = draft.reopen()
         logger.debug(
             "%s %s in %s.", "Resuming" if resumed else "Computing", type(stage).__name__, draft.folder
