@@ -70,11 +70,11 @@ def test_shape_and_dtype_of_the_result_and_an_untouched_input(function, dtype, c
 def test_strides_change_nothing_and_compile_nothing(function, convert):
     images = convert(noise(4, 3, 10, 12))
     function(images)
-    compiled = _entropy_kernel.signatures + _equalize_kernel.signatures
+    compiled = _entropy_kernel.compiled.signatures + _equalize_kernel.compiled.signatures
     for view in views_of(images):
         packed = view.clone(memory_format=torch.contiguous_format)
         torch.testing.assert_close(function(view), function(packed))
-    assert _entropy_kernel.signatures + _equalize_kernel.signatures == compiled
+    assert _entropy_kernel.compiled.signatures + _equalize_kernel.compiled.signatures == compiled
 
 
 @every_function
@@ -171,10 +171,10 @@ def score(seed):
     return features.entropy_difference(features.local_histogram_equalize(images, 5)).tolist()
 
 if __name__ == "__main__":
-    assert not {"cv2", "skimage"} & set(sys.modules)
-    assert not _entropy_kernel.signatures + _equalize_kernel.signatures
+    assert not {"cv2", "numba", "skimage"} & set(sys.modules)
+    assert not _entropy_kernel.compiled.signatures + _equalize_kernel.compiled.signatures
     expected = score(0)
-    assert _entropy_kernel.stats.cache_hits and _equalize_kernel.stats.cache_hits
+    assert _entropy_kernel.compiled.stats.cache_hits and _equalize_kernel.compiled.stats.cache_hits
     with multiprocessing.get_context("forkserver").Pool(1) as pool:
         assert pool.map(score, [0]) == [expected]
 """

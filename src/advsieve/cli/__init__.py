@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from advsieve import logs
 from advsieve.cli import cache, doctor, fetch, recalibrate, report, run, scan, ui
+from advsieve.config.startup import prepare_process
 from advsieve.distributed.stopping import Stopped, stop_on_signals
 from advsieve.errors import exit_status, explain
 
@@ -51,6 +52,8 @@ def dispatch(arguments: Sequence[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # Otherwise the process is the caller's.
+        prepare_process()
     stop_on_signals()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be in a script that the terminal lacks.
         sys.stdout.reconfigure(errors="backslashreplace")

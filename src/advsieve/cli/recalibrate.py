@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from advsieve.cli.scan import add_bundle_and_files, open_bundle
+from advsieve.config.startup import importing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,14 +19,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     """Write the new bundle, and say what has changed."""
-    from advsieve.bundle import check_destination
-    from advsieve.evaluation.calibration import images_needed
-    from advsieve.reporting.terminal import say, warn
-    from advsieve.scan.evidence import conditions_of, doubts_of, what_it_flags
-    from advsieve.scan.files import Files, Unreadable
-    from advsieve.scan.output import printable
-    from advsieve.scan.progress import findings
-    from advsieve.scan.recalibration import recalibrate
+    with importing():
+        from advsieve.bundle import check_destination
+        from advsieve.evaluation.calibration import images_needed
+        from advsieve.reporting.terminal import say, warn
+        from advsieve.scan.evidence import conditions_of, doubts_of, what_it_flags
+        from advsieve.scan.files import Files, Unreadable
+        from advsieve.scan.output import printable
+        from advsieve.scan.progress import findings
+        from advsieve.scan.recalibration import recalibrate
 
     destination = options.export.expanduser()
     check_destination(destination)

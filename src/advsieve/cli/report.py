@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from advsieve.cli.workdir import add_workdir
+from advsieve.config.startup import importing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from advsieve.reporting.report.writing import write_report
+    with importing():
+        from advsieve.reporting.report.writing import write_report
 
     write_report(options)
     return 0

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from advsieve.config import locations
+from advsieve.config.startup import importing
 
 RUN_HELP = """\
 usage: advsieve run [-m] [-q | -v] [key=value ...]
@@ -56,7 +57,8 @@ def main(arguments: Sequence[str]) -> int:
     if {"-h", "--help"} & set(arguments):
         print(run_help())
     else:
-        from advsieve.config.app import run
+        with importing():
+            from advsieve.config.app import run
 
         run(arguments)
     return 0

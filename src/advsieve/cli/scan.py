@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from advsieve.config.startup import importing
 from advsieve.errors import InputError
 from advsieve.scan.statuses import STATUSES
 
@@ -42,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+@importing()
 def open_bundle(options: argparse.Namespace) -> "CalibratedDetector":
     """Load the bundle that `options` name."""
     import torch
@@ -63,6 +65,8 @@ def open_bundle(options: argparse.Namespace) -> "CalibratedDetector":
 
 def main(options: argparse.Namespace) -> int:
     """Print a row for each file and a summary, and return the exit status."""
+    detector = open_bundle(options)
+
     from advsieve.reporting.terminal import say, warn
     from advsieve.scan.explaining import Explainer
     from advsieve.scan.files import Files
@@ -70,7 +74,7 @@ def main(options: argparse.Namespace) -> int:
     from advsieve.scan.progress import findings
     from advsieve.scan.tally import Tally
 
-    detector, form = open_bundle(options), FORMS[options.form]
+    form = FORMS[options.form]
     pictures = options.explain.expanduser() if options.explain else None
     explainer = Explainer(detector.detector, pictures) if pictures else None
     files, tally = Files(options.paths, pictures), Tally(detector.description)

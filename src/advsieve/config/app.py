@@ -1,7 +1,5 @@
 """`advsieve run`: Hydra's command line, with its errors put in a user's terms."""
 
-import atexit
-import gc
 import importlib
 import inspect
 import os
@@ -9,7 +7,6 @@ import re
 import sys
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
-from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -25,6 +22,7 @@ from submitit.core.utils import FailedJobError, UncompletedJobError
 
 from advsieve.config.locations import CONF, EXPERIMENTS
 from advsieve.config.overrides import ROLES, SAME, TEXT_KEY, hydra_arguments, user_key
+from advsieve.config.startup import importing
 from advsieve.distributed.cluster import cluster
 from advsieve.distributed.stopping import Abort, until_command_ends
 from advsieve.distributed.submitit_gpus import take_gpus
@@ -40,15 +38,9 @@ JOB_MODULES = (
 )
 
 
-@cache
 def import_for_good(*modules: str) -> list[ModuleType]:
-    """Libraries make a million objects that live for good. Collecting among them costs seconds."""
-    gc.disable()
-    imported = list(map(importlib.import_module, modules))
-    gc.freeze()
-    gc.enable()
-    atexit.register(gc.freeze)
-    return imported
+    with importing():
+        return list(map(importlib.import_module, modules))
 
 
 def job(config: DictConfig) -> None:

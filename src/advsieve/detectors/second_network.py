@@ -30,9 +30,9 @@ LEAST_AGREEMENT = 0.4
 
 def backbone(name: str) -> Target:
     """Return timm's `name` behind its normalisation, untrained and without its last layer."""
+    check_architecture(name)
     import timm
 
-    check_architecture(name)
     is_resizable = timm.models.is_model_in_modules(name, ["vision_transformer", "deit"])
     options: dict[str, Any] = {"dynamic_img_size": True, "dynamic_img_pad": True} if is_resizable else {}
     with torch.random.fork_rng([]):

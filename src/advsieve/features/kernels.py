@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
-import numba
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -15,14 +15,35 @@ Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class Kernel:
+    """Stands for a Numba function until it is used, since most commands have no need to import Numba."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__wrapped__ = function
+
+    @cached_property
+    def compiled(self) -> Any:
+        import numba
+
+        # NumPy's error model drops the test for division by zero, which would stop loops from vectorising.
+        options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+        try:
+            return numba.njit(cache=True, **options)(self.__wrapped__)
+        except RuntimeError:  # No folder to cache in is writable, as in a read-only container.
+            return numba.njit(**options)(self.__wrapped__)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What Numba asks of an object that another kernel calls."""
+        return self.compiled._numba_type_
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.compiled(*arguments)
+
+
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call, to run without the GIL, and keep the machine code on disk."""
-    # NumPy's error model drops the test for division by zero, which would stop loops from vectorising.
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # No folder to cache in is writable, as in a read-only container.
-        return cast(Function, numba.njit(**options)(function))
+    return cast(Function, Kernel(function))
 
 
 def as_array(images: Tensor) -> Array:

@@ -6,13 +6,15 @@ from typing import Any, Literal
 from torch import Tensor, nn
 
 from advsieve.errors import InputError, NotRunError, first_line, require
+from advsieve.models.compiler import without_compiler
 
 Stem = Literal["standard", "small", "small_pooled"]
 SMALL_IMAGE = 64
 
 
 def check_architecture(name: str) -> None:
-    import timm
+    with without_compiler():
+        import timm
 
     if not timm.is_model(name):
         close = difflib.get_close_matches(name.partition(".")[0], timm.list_models())
@@ -44,9 +46,9 @@ def timm_network(
     A standard stem shrinks its input fourfold at once. For images of up to 64 pixels, `small_pooled`
     gives a ResNet a 3 x 3 first convolution at full resolution, and `small` also drops the pooling.
     """
+    check_architecture(architecture)
     import timm
 
-    check_architecture(architecture)
     # The tag stays where the input size is fixed, as one architecture has weights for several sizes.
     name = (
         architecture
@@ -65,9 +67,9 @@ def timm_network(
 
 def pretrained_settings(name: str) -> dict[str, Any]:
     """Return timm's record of the weights `name`: input size, crop, interpolation, mean, std and classes."""
+    check_architecture(name)
     import timm
 
-    check_architecture(name)
     architecture = name.partition(".")[0]
     known = timm.list_pretrained(f"{architecture}.*")
     require(
@@ -80,7 +82,8 @@ def pretrained_settings(name: str) -> dict[str, Any]:
 
 def is_bare_architecture(name: str) -> bool:
     """Say whether `name` asks for no weights in particular, and timm has none for it."""
-    import timm
+    with without_compiler():
+        import timm
 
     return "." not in name and not timm.list_pretrained(f"{name}.*")
 

@@ -6,11 +6,11 @@ Colour balance, enlarging, WebP and text are left out on purpose. They are the p
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image
-from scipy import ndimage
 from torch import Tensor
 
 from advsieve.features import jpeg_compress, resample
@@ -30,7 +30,7 @@ def rounded(levels: Levels) -> Tensor:
 
 
 def blurred(levels: Levels, radius: float) -> Levels:
-    return np.asarray(ndimage.gaussian_filter(levels, radius, axes=(1, 2), truncate=3))
+    return np.asarray(scipy.ndimage.gaussian_filter(levels, radius, axes=(1, 2), truncate=3))
 
 
 def contrast(draw: Generator, levels: Levels) -> Levels:

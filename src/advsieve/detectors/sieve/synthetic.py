@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import scipy
 import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy import fft
 from torch import Tensor
 
 from advsieve.detectors.sieve.harmless import harmless_change, log_uniform, rounded
@@ -27,7 +27,7 @@ def root_mean_square(values: Field) -> float:
 
 @cache
 def frequencies(height: int, width: int) -> tuple[Field, Field]:
-    return fft.fftfreq(height).astype(np.float32)[:, None], fft.rfftfreq(width).astype(np.float32)
+    return scipy.fft.fftfreq(height).astype(np.float32)[:, None], scipy.fft.rfftfreq(width).astype(np.float32)
 
 
 def band_noise(draw: Generator, shape: tuple[int, ...], highest: float = 0.35, greyest: float = 10) -> Field:
@@ -41,7 +41,7 @@ def band_noise(draw: Generator, shape: tuple[int, ...], highest: float = 0.35, g
     centre = draw.uniform(0.03, highest)
     gain = np.exp(-np.square((distance - centre) / (centre * draw.uniform(0.3, 1))))
     spectrum = draw.standard_normal((2, shape[0], *gain.shape), np.float32) * gain
-    field = fft.irfft2(spectrum[0] + 1j * spectrum[1], shape[1:])
+    field = scipy.fft.irfft2(spectrum[0] + 1j * spectrum[1], shape[1:])
     field += field.mean(0) * log_uniform(draw, 0.01, greyest)
     return np.asarray(field / root_mean_square(field), np.float32)
 
