@@ -23,6 +23,7 @@ QUICK = {
     "esrm": {"learners": 1},
     "sieve": {"examples": 100, "attacks": {"fgsm": {"_target_": "advsieve.attacks.FGSM"}}},
     "sieve_blind": {"examples": 100},
+    "sieve_robust": {"examples": 100, "attacks": {"fgsm": {"_target_": "advsieve.attacks.FGSM"}}},
 }
 
 

@@ -11,6 +11,7 @@ training:
   batch_size: ${dataset.suggested.training.batch_size}
   weight_decay: ${dataset.suggested.training.weight_decay}
   warmup: 0.15
+adversary: null  # such as {eps: 2/255}, to train it on attacked images
 augmentation:
   shift: ${dataset.suggested.augmentation.shift}
   flip: ${dataset.suggested.augmentation.flip}

@@ -135,11 +135,14 @@ def quick_presets(monkeypatch, tmp_path):
         save_file(Purifier().state_dict(), purifier)
     sieve = {"examples": 100, "width": 8, "attacks": {"fgsm": {"_target_": "advsieve.attacks.FGSM"}}}
     sieve["training"] = {"optimizer": "adamw", "learning_rate": 0.01, "epochs": 1, "batch_size": 24}
+    robust = sieve | {"network": {"_target_": "advsieve.models.CNN"}, "robust_training": {"epochs": 1}}
     quick = LESS_EFFORT | {
         "disagreement": {"network": "test_resnet", "checkpoint": str(second)},
         "ebd_purifier": {"network": {"_target_": f"{__name__}.Purifier"}, "checkpoint": str(purifier)},
         "sieve": sieve | {"second_network": "test_resnet", "second_checkpoint": str(second)},
         "sieve_blind": sieve,
+        "sieve_robust": robust,
+        "sieve_robust_large": robust,
     }
     usual = plans.preset
     monkeypatch.setattr(

@@ -32,8 +32,18 @@ QUICK = {
         "second_network=test_resnet",
         "second_checkpoint={second}",
     ],
+    "sieve_robust": [
+        "examples=100",
+        "training.epochs=1",
+        "width=8",
+        "network={{_target_:advsieve.models.CNN}}",
+        "robust_training.epochs=1",
+        "robust_training.optimizer=adam",
+    ],
     "trapdoor": ["training.epochs=1"],
 }
+DETECTORS = [name for name in locations.choices("detector") if name != "sieve_robust_large"]
+"""Made quick, that preset would be `sieve_robust` again."""
 PURIFIER = ["detector=ebd_purifier", "detector.network._target_=lab.Purifier"]
 
 
@@ -51,7 +61,7 @@ def shared_bench(new_bench, reference):
     return new_bench(like=reference)
 
 
-@pytest.mark.parametrize("name", locations.choices("detector"))
+@pytest.mark.parametrize("name", DETECTORS)
 def test_contract(shared_bench, digits, tmp_path, monkeypatch, second_checkpoint, name):
     fitted_on, fit = set(), next(each for each in all_detectors() if each.__name__ == class_of(name)).fit
 
@@ -98,7 +108,7 @@ def padded_digits(digits, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", locations.choices("detector"))
+@pytest.mark.parametrize("name", [name for name in DETECTORS if name != "sieve_robust"])
 @pytest.mark.parametrize("architecture", ["test_vit", "test_convnext"])
 def test_a_vit_and_a_convnext_can_be_the_target(
     shared_bench, padded_digits, tmp_path, second_checkpoint, architecture, name

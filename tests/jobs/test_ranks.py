@@ -10,6 +10,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from advsieve.attacks.adversarial_training import Adversary
 from advsieve.cache.entries import Draft
 from advsieve.cache.shards import ShardTable
 from advsieve.cache.store import Cache
@@ -112,7 +113,8 @@ def test_a_whole_job_on_gpus(new_bench, trainer):
 
 
 def test_ranks_learn_the_weights_of_one_with_batch_norm_and_fewer_rows_than_ranks(tmp_path, new_bench):
-    stages = list(map(importlib.import_module("lab").SmallTraining, (7, 2)))
+    training = importlib.import_module("lab").SmallTraining
+    stages = [training(7), training(2), training(2, Adversary(eps=0.1, steps=2))]
     executor = Executor(Workdir(tmp_path), [torch.device("cpu")] * 3, CoreShare(1))
     with ExitStack() as stack:
         stack.callback(lambda: executor.local_ranks.close())

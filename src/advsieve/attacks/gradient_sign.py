@@ -1,5 +1,6 @@
 """FGSM, BIM, MIM and PGD: one loop, with different steps, momentum and start."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +11,11 @@ from advsieve.arguments import Count, NotNegative
 from advsieve.attacks.base import BoundedAttack, TargetableAttack
 from advsieve.attacks.budget import PixelChange, bounds, per_image
 from advsieve.attacks.goal import Goal
-from advsieve.models.tuned import TunedModel
 from advsieve.models.variants import Precision
 from advsieve.randomness import image_generators
+
+Logits = Callable[[Tensor, Precision], Tensor]
+"""From images and a precision to logits: a `TunedModel`, or a network that is being trained."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +36,7 @@ class GradientSign(BoundedAttack, TargetableAttack):
 
     def ascend(
         self,
-        model: TunedModel,
+        model: Logits,
         images: Tensor,
         goal: Goal,
         start: Tensor,
@@ -66,7 +69,7 @@ class FGSM(GradientSign):
 
     precision: Precision = "float32"
 
-    def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+    def craft(self, model: Logits, images: Tensor, goal: Goal) -> Tensor:
         return self.ascend(model, images, goal, images, 1, self.effective_eps)
 
 
@@ -92,7 +95,7 @@ class BIM(GradientSign):
         least = 1 / 3 / 255 if self.pixels == "uint8" else 0
         return self.step_size or max(least, reach * self.effective_eps / self.steps)
 
-    def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+    def craft(self, model: Logits, images: Tensor, goal: Goal) -> Tensor:
         return self.ascend(model, images, goal, images, self.steps, self.step_size_for(1))
 
 
@@ -112,7 +115,7 @@ class MIM(BIM):
 
     decay: NotNegative = 1.0
 
-    def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+    def craft(self, model: Logits, images: Tensor, goal: Goal) -> Tensor:
         return self.ascend(model, images, goal, images, self.steps, self.step_size_for(1), self.decay)
 
 
@@ -133,7 +136,7 @@ class PGD(BIM):
     def is_random(self) -> bool:
         return True
 
-    def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+    def craft(self, model: Logits, images: Tensor, goal: Goal) -> Tensor:
         eps = self.effective_eps
         draws = image_generators(images, self.seed, "start")
         noise = np.stack([draw.random(images.shape[1:], dtype=np.float32) for draw in draws])

@@ -102,7 +102,7 @@ def trained_alike(job: Overrides) -> Overrides:
         for role in MODELS
         for key, value in job.items()
         if job.get(role, SAME) not in (SAME, "null")
-        and key.startswith(("model.training.", "model.augmentation."))
+        and key.startswith(("model.training.", "model.augmentation.", "model.adversary"))
     }
 
 

@@ -13,6 +13,7 @@ from advsieve.detectors.max_softmax import MaxSoftmax
 from advsieve.detectors.multilid import MultiLID
 from advsieve.detectors.sid import SID
 from advsieve.detectors.sieve import Sieve
+from advsieve.detectors.sieve_robust import RobustSieve
 from advsieve.detectors.spectral import SpectralDefense
 from advsieve.detectors.trapdoor import Trapdoor
 
@@ -35,6 +36,7 @@ __all__ = [
     "Needs",
     "NonLocalEBD",
     "PurifierEBD",
+    "RobustSieve",
     "Sieve",
     "SpectralDefense",
     "TrainingData",

@@ -231,6 +231,7 @@ class Job:
             source,
             recipe,
             augmentation,
+            settings.adversary,
             model.origin,
             model.own_weights,
             seed=self.seed,

@@ -259,6 +259,11 @@ def choose_model(section: str, name: str, node: Node, dataset: Dataset, suggeste
     if not is_ready and not design.network.target.startswith("advsieve."):
         weights = own_weights(section, design.network, settings.retrain)
     trains = not is_ready and bool(settings.retrain or not weights)
+    require(
+        trains or settings.checkpoint or not settings.adversary,
+        f"{section}.adversary is for a model that the job trains, and this one is used as it is. "
+        f"Leave it out, or have the model trained with {section}.retrain=true or {section}.pretrained=null.",
+    )
     name = network.name or settings.name or name
     return ModelChoice(
         name, settings, design, preprocessing, network.pretrained, trains, weights, network.published

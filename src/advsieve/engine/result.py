@@ -70,7 +70,8 @@ def model_settings(model: ModelChoice, training_data: str | None, cache: Cache) 
     start = model.pretrained or (model.own_weights or "")[:SHORT]
     weights = f"fine-tuned from {start}" if start else "trained"
     settings |= {"weights": weights, "training_data": training_data}
-    return settings | model.settings.model_dump(include={"training", "augmentation"})
+    recipe = {"training", "augmentation", "adversary"}
+    return settings | model.settings.model_dump(include=recipe, exclude_none=True)
 
 
 def choice_settings(plan: Plan, outputs: JobOutputs, fit_count: int, cache: Cache) -> dict[str, str]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     NonNegativeInt,
     PlainSerializer,
@@ -15,6 +16,7 @@ from pydantic import (
 )
 
 from advsieve.arguments import Schema, validate
+from advsieve.attacks.adversarial_training import Adversary
 from advsieve.distributed.settings import TrainerSettings
 from advsieve.errors import require
 from advsieve.evaluation.calibration import images_needed
@@ -90,6 +92,14 @@ class Upload(Schema):
         return f"{name} at {self.size} size"
 
 
+def read_fractions(value: Any) -> Any:
+    """Turn each `8/255` into a number."""
+    if isinstance(value, dict):
+        return {key: read_fractions(inner) for key, inner in value.items()}
+    match = FRACTION.fullmatch(value) if isinstance(value, str) else None
+    return float(match[1]) / float(match[2]) if match else value
+
+
 class ModelSettings(Schema):
     """The keys of a model's config that are not arguments of its `_target_`."""
 
@@ -103,6 +113,7 @@ class ModelSettings(Schema):
     std: list[Annotated[float, Field(gt=0)]] | Annotated[float, Field(gt=0)] | None = None
     training: Recipe
     augmentation: Augmentation
+    adversary: Annotated[Adversary | None, BeforeValidator(read_fractions)] = None
 
 
 class Settings(Schema):
@@ -138,14 +149,6 @@ class Settings(Schema):
     def check_fpr(cls, fpr: float) -> float:
         images_needed(fpr)
         return fpr
-
-
-def read_fractions(value: Any) -> Any:
-    """Turn each `8/255` into a number."""
-    if isinstance(value, dict):
-        return {key: read_fractions(inner) for key, inner in value.items()}
-    match = FRACTION.fullmatch(value) if isinstance(value, str) else None
-    return float(match[1]) / float(match[2]) if match else value
 
 
 def read_settings(config: Node) -> Settings:

@@ -1,6 +1,6 @@
 """The task of a target: telling classes apart, under the usual augmentation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -40,13 +40,27 @@ class Augmentation:
 
 @dataclass(frozen=True)
 class Classify:
-    """The cross-entropy objective on columns of images and labels, with `augmentation` in training."""
+    """The cross-entropy objective on columns of images and labels.
+
+    Args:
+        augmentation: It applies in training.
+        teacher: If given, it returns the logits of the augmented images, whose softmax is learnt in place of
+            the labels (Hinton et al. 2015).
+        attack: If given, it returns what the network is shown, from the network, the images and their labels.
+    """
 
     augmentation: Augmentation
+    teacher: Callable[[Tensor], Tensor] | None = None
+    attack: Callable[[nn.Module, Tensor, Tensor], Tensor] | None = None
 
     def __call__(
         self, network: nn.Module, columns: Sequence[Tensor], draws: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         images, labels = columns
-        logits = network(as_float(images if draws is None else self.augmentation(images, draws)))
-        return functional.cross_entropy(logits.float(), labels, reduction="none"), logits.argmax(1) == labels
+        images = as_float(images if draws is None else self.augmentation(images, draws))
+        wanted = labels
+        if self.teacher:
+            wanted = self.teacher(images).softmax(1)
+            labels = wanted.argmax(1)
+        logits = network(self.attack(network, images, labels) if self.attack else images)
+        return functional.cross_entropy(logits.float(), wanted, reduction="none"), logits.argmax(1) == labels

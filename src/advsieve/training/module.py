@@ -15,12 +15,14 @@ from advsieve.errors import require
 from advsieve.randomness import reseed
 from advsieve.rank import Rank
 from advsieve.training.batches import Batch
+from advsieve.training.muon import Muon
 from advsieve.training.synchronized import SynchronizedBatchNorm
-from advsieve.training.task import Recipe, TrainingTask
+from advsieve.training.task import Objective, Recipe, TrainingTask
 
 OPTIMIZERS: dict[str, Any] = {
     "adam": torch.optim.Adam,
     "adamw": torch.optim.AdamW,
+    "muon": Muon,
     "sgd": partial(torch.optim.SGD, momentum=0.9),
 }
 
@@ -47,9 +49,8 @@ class TaskModule(LightningModule):
         optimizer = OPTIMIZERS[recipe.optimizer](
             self.network.parameters(), lr=recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
         )
-        factor = partial(
-            rate_factor, steps=int(self.trainer.estimated_stepping_batches), warmup=recipe.warmup
-        )
+        self.steps = int(self.trainer.estimated_stepping_batches)
+        factor = partial(rate_factor, steps=self.steps, warmup=recipe.warmup)
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
@@ -60,16 +61,18 @@ class TaskModule(LightningModule):
         self.sums = {phase: torch.zeros(2, device=self.device) for phase in ("training", "validation")}
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
+        curriculum = self.task.curriculum
+        objective = curriculum((self.global_step + 1) / self.steps) if curriculum else self.task.objective
         with SynchronizedBatchNorm(batch.weight) if self.rank.count > 1 else nullcontext():
-            loss = self.summed_loss("training", batch, batch.draws)
+            loss = self.summed_loss("training", objective, batch, batch.draws)
         # Ranks' gradients are averaged, and their shares of the batch may differ in size.
         return loss * self.rank.count / batch.total
 
     def validation_step(self, batch: Batch, index: int) -> None:
-        self.summed_loss("validation", batch, None)
+        self.summed_loss("validation", self.task.objective, batch, None)
 
-    def summed_loss(self, phase: str, batch: Batch, draws: Tensor | None) -> Tensor:
-        losses, accuracies = self.task.objective(self.network, batch.columns, draws)
+    def summed_loss(self, phase: str, objective: Objective, batch: Batch, draws: Tensor | None) -> Tensor:
+        losses, accuracies = objective(self.network, batch.columns, draws)
         self.sums[phase] += torch.stack([losses.detach().sum(), accuracies.float().sum()]) * batch.weight
         return losses.sum() * batch.weight
 

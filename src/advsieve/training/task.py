@@ -13,6 +13,7 @@ from advsieve.rows import Rows
 DRAWS = 4
 
 TrainingPrecision = Literal["32-true", "bf16-mixed"]
+Objective = Callable[[nn.Module, Sequence[Tensor], Tensor | None], tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +21,7 @@ class Recipe:
     """How a network is trained.
 
     Args:
-        optimizer: `adam`, `adamw`, or `sgd` with a momentum of 0.9.
+        optimizer: `adam`, `adamw`, `muon`, or `sgd` with a momentum of 0.9.
         learning_rate: The highest rate.
         epochs: The passes over the training rows.
         batch_size: The rows in a step, over all ranks together.
@@ -28,7 +29,7 @@ class Recipe:
         warmup: The share of all steps over which the rate rises. It then falls to zero along a cosine.
     """
 
-    optimizer: Literal["adam", "adamw", "sgd"]
+    optimizer: Literal["adam", "adamw", "muon", "sgd"]
     learning_rate: Positive
     epochs: Count
     batch_size: AtLeastTwo
@@ -48,8 +49,11 @@ class TrainingTask:
             accuracy. The draws are `DRAWS` uniform numbers a row to augment with, and None in validation.
         training: Columns of equally many rows.
         validation: Such columns too. With them, the epoch with the lowest loss on them is kept.
+        curriculum: If given, it returns the objective of each training step, from the share of all steps that
+            is done after it.
     """
 
-    objective: Callable[[nn.Module, Sequence[Tensor], Tensor | None], tuple[Tensor, Tensor]]
+    objective: Objective
     training: Sequence[Rows]
     validation: Sequence[Rows] | None = None
+    curriculum: Callable[[float], Objective] | None = None

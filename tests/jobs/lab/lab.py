@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from advsieve.attacks import PGD, Attack, TargetableAttack
+from advsieve.attacks.adversarial_training import Adversary
 from advsieve.cache.shards import HostStage, Layout
 from advsieve.detectors import Detector, Needs
 from advsieve.engine.stages.learning import Training
@@ -111,6 +112,7 @@ class Whereabouts(HostStage):
 @dataclass(frozen=True)
 class SmallTraining:
     batch_size: int
+    adversary: Adversary | None = None
 
     placement = "training"
 
@@ -124,7 +126,7 @@ class SmallTraining:
             task = TrainingTask(Classify(Augmentation(shift=1)), columns, [column[:1] for column in columns])
             training.train(
                 network,
-                task,
+                self.adversary.task(task.objective, columns) if self.adversary else task,
                 Recipe(optimizer="sgd", learning_rate=0.03, epochs=3, batch_size=self.batch_size),
             )
         training.store(network)

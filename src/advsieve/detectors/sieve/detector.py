@@ -126,7 +126,7 @@ class Sieve(Detector):
             maps["coarse_pattern"] = self.coarse(levels)
         values = {name: logits.mean((1, 2, 3)) for name, logits in maps.items()}
         if self.needs.target:
-            opinion = self.second_network(images) if self.second_network else None
+            opinion = self.opinion(images)
             gradient, logits = decision_gradient(self.target, images, opinion)
             first, second = logits.topk(2).values.T
             maps["alignment"] = alignment_map(residual, gradient)
@@ -134,10 +134,18 @@ class Sieve(Detector):
             values["margin"] = -(first - second + 0.01).log()
             values["confidence"] = first - logits.mean(1)
             if opinion is not None:
-                values["disagreement"], values["doubt"] = divergence(logits, opinion), doubt(logits, opinion)
+                values |= self.compare(logits, opinion)
             # A signal of the logits points to where the target looks.
             maps = dict.fromkeys(values, gradient.abs()) | maps
         return torch.stack([values[name].double() for name in self.evidence], 1), maps
+
+    def opinion(self, images: Tensor) -> Tensor | None:
+        """Return the second network's logits, if there is one."""
+        return self.second_network(images) if self.second_network else None
+
+    def compare(self, logits: Tensor, opinion: Tensor) -> dict[str, Tensor]:
+        """Return the signals that set the target's `logits` against the second network's."""
+        return {"disagreement": divergence(logits, opinion), "doubt": doubt(logits, opinion)}
 
     def weigh(self, values: Tensor) -> Tensor:
         """Return each signal's part in the score, N x signals."""

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from advsieve.attacks.adversarial_training import Adversary
 from advsieve.cache.entries import Draft, Entry
 from advsieve.cache.loaded import load_once
 from advsieve.cache.shards import Layout, Producer, ReadingProducer, ShardedStage
@@ -112,6 +113,7 @@ class TrainedTarget(LearningStage):
     source: Source
     recipe: Recipe
     augmentation: Augmentation
+    adversary: Adversary | None
     origin: HubModel | str | None
     own_weights: str | None
 
@@ -119,8 +121,9 @@ class TrainedTarget(LearningStage):
 
     def learn(self, training: Training) -> nn.Module:
         split, target = self.source.open(), with_weights(self.design, self.origin, keeps_head=False)
+        make_task = self.adversary.task if self.adversary else TrainingTask
         training.train(
-            target, TrainingTask(Classify(self.augmentation), [split.images, split.labels]), self.recipe
+            target, make_task(Classify(self.augmentation), [split.images, split.labels]), self.recipe
         )
         accuracy, chance = training.histories[0][-1]["training_accuracy"], 1 / len(split.labels.unique())
         require(

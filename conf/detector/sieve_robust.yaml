@@ -1,0 +1,2 @@
+_target_: advsieve.detectors.RobustSieve
+defaults: [/signature/RobustSieve@_here_, _self_]
