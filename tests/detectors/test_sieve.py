@@ -13,6 +13,7 @@ from advsieve.detectors import Sieve
 from advsieve.detectors.sieve.alignment import alignment_map, decision_gradient
 from advsieve.detectors.sieve.fusion import FUSIONS, Evidence
 from advsieve.detectors.sieve.harmless import EDITS, rounded
+from advsieve.detectors.sieve.pattern import log_energy
 from advsieve.detectors.sieve.predictor import Predictor
 from advsieve.detectors.sieve.synthetic import CoarsePairs, SyntheticPairs
 from advsieve.detectors.sieve.windows import weighted_windows
@@ -161,3 +162,12 @@ def test_by_default_it_has_a_second_network_whose_absent_hub_stops_the_fit_at_on
     with pytest.raises(NotRunError, match=r"detector\.second_checkpoint.*second_network=null"):
         sieve.fit(SimpleNamespace(fit=SimpleNamespace(clean=None)))
     assert set(sieve.evidence) - set(Sieve(second_network=None).evidence) == {"disagreement", "doubt"}
+
+
+@pytest.mark.parametrize(("shape", "block"), [((2, 3, 8, 12), 4), ((2, 3, 9, 7), 2), ((1, 2, 11, 6), 4)])
+def test_log_energy_and_its_gradient_are_those_of_plain_pooling(shape, block):
+    responses = noise(*shape).requires_grad_()
+    plain = (torch.nn.functional.avg_pool2d(responses.square(), block) + 0.03).log()
+    found, direction = log_energy(responses, block), noise(*plain.shape, seed=1)
+    assert torch.equal(found, plain)
+    assert torch.equal(*(torch.autograd.grad(each, responses, direction)[0] for each in (found, plain)))

@@ -1,6 +1,7 @@
 """A small network that tells a structured change from white noise, compression and resizing."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,8 +18,27 @@ FAINT = 1.2
 FALSE_ALARM_COST = 2
 
 
+class MeanSquare(torch.autograd.Function):
+    """Each whole block's mean square. Its gradient takes one pass over the values, and autograd's four."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, block: int) -> Tensor:
+        ctx.save_for_backward(values)
+        ctx.block = block
+        return functional.avg_pool2d(values.square(), block)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (values,), block = ctx.saved_tensors, ctx.block
+        tiles = values.unflatten(3, (-1, block)).unflatten(2, (-1, block))
+        slopes = gradient.contiguous(memory_format=torch.channels_last) * (2 / block**2)
+        return (tiles * slopes[:, :, :, None, :, None]).flatten(4).flatten(2, 3), None
+
+
 def log_energy(responses: Tensor, block: int = BLOCK) -> Tensor:
-    return (functional.avg_pool2d(responses.float().square(), block) + 0.03).log()
+    height, width = (side - side % block for side in responses.shape[2:])
+    energy: Tensor = MeanSquare.apply(responses[..., :height, :width].float(), block)
+    return (energy + 0.03).log()
 
 
 def spread_bands(channels: int) -> nn.Parameter:
