@@ -11,6 +11,7 @@ from advsieve.detectors.base import Detector, Needs, bridged
 from advsieve.errors import require
 from advsieve.features import median_smooth, non_local_means, reduce_bit_depth
 from advsieve.features.bit_depth import BitDepth
+from advsieve.pixels import as_float
 
 
 class FeatureSqueezing(Detector):
@@ -55,5 +56,7 @@ class FeatureSqueezing(Detector):
             squeezed.append(median_smooth(images, self.median))
         if self.non_local:
             squeezed.append(bridged(non_local_means(images, *self.non_local), images))
-        original, *others = (self.target.logits(copy).double().softmax(1) for copy in (images, *squeezed))
+        # The fast path refuses to be differentiated if the model gives no gradient.
+        logits = self.target.logits if images.requires_grad else self.target
+        original, *others = (logits(as_float(copy)).double().softmax(1) for copy in (images, *squeezed))
         return (torch.stack(others) - original).abs().sum(2).amax(0)

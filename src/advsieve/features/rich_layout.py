@@ -90,6 +90,7 @@ def family(
             turned += [(turns + 1, [each.T for each in filters]) for turns, filters in turned]
             found = {(turns % 2, bits(filters)) for turns, filters in turned}
         scans += [(submodel, *scan, 2 / len(found)) for scan in sorted(found)]
+    scans.sort(key=lambda scan: scan[2])  # Passes over the same residuals then share their extremes.
     table, is_linear = np.array(scans), [False] * len(extreme) + [True] * len(linear)
     return Family(
         np.stack(list(distinct.values())), steps, table[:, :3].astype(np.int64), table[:, 3].copy(), is_linear

@@ -14,6 +14,9 @@ from advsieve.pixels import as_float, check_images
 
 SMALLEST_SIDE = 8
 SPAM_FEATURES, SRM_FEATURES = 686, 34671
+_UNIT = 2.0**-60
+"""Weights are counted in whole multiples of this, since integers add faster than floats."""
+_LANES = 4
 
 
 @kernel
@@ -33,7 +36,7 @@ def _residuals(plane: Array, filters: Array) -> Array:
 
 @kernel
 def _run_weights(weights: Array, stride: int) -> Array:
-    """Return the largest weight of each run of four, by its first pixel: 0 if it wraps round a row."""
+    """Return each run of four's largest weight in `_UNIT`, by its first pixel: 0 if it wraps round a row."""
     flat, width = weights.ravel(), weights.shape[1]
     runs = np.zeros(len(flat) - 3 * stride, np.float32)
     for start in range(len(runs)):
@@ -41,7 +44,37 @@ def _run_weights(weights: Array, stride: int) -> Array:
             runs[start] = max(
                 flat[start], flat[start + stride], flat[start + 2 * stride], flat[start + 3 * stride]
             )
-    return runs / max(runs.astype(np.float64).sum(), 1e-30)
+    return (runs / (_UNIT * max(runs.astype(np.float64).sum(), 1e-30))).astype(np.int64)
+
+
+@kernel
+def _extremes(levels: Array, members: int, low: Array, high: Array) -> None:
+    """Fill `low` and `high` with the minimum and maximum over the rows whose bits `members` has."""
+    low[:], high[:] = 4, 0
+    for which in range(len(levels)):
+        if members >> which & 1:
+            member = levels[which]
+            for at in range(len(member)):
+                low[at], high[at] = min(low[at], member[at]), max(high[at], member[at])
+
+
+@kernel
+def _count_runs(levels: Array, stride: int, weights: Array, bins: Array, counts: Array) -> None:
+    """Fill `counts[0]` with the weight of the runs in each bin. `bins` and its other rows are scratch."""
+    second, third, fourth = levels[stride:], levels[2 * stride :], levels[3 * stride :]
+    for at in range(len(weights)):
+        bins[at] = 125 * levels[at] + 25 * second[at] + 5 * third[at] + fourth[at]
+    counts[:] = 0
+    # Histograms are filled in turn, so that equal neighbours do not wait on one counter.
+    turns = len(weights) // _LANES
+    for turn in range(turns):
+        for lane in range(_LANES):
+            counts[lane, bins[_LANES * turn + lane]] += weights[_LANES * turn + lane]
+    for at in range(_LANES * turns, len(weights)):
+        counts[0, bins[at]] += weights[at]
+    for lane in range(1, _LANES):
+        for at in range(BINS):
+            counts[0, at] += counts[lane, at]
 
 
 @kernel
@@ -54,10 +87,9 @@ def _count_rich(
     run_weights = (_run_weights(inner, strides[0]), _run_weights(inner, strides[1]))
     residuals = _residuals(plane, filters)
     size = residuals.shape[1]
-    levels = np.empty(residuals.shape, np.int16)
-    low, high = np.empty(size, np.int16), np.empty(size, np.int16)
-    low_bins, high_bins = np.empty(size, np.uint16), np.empty(size, np.uint16)
-    counts = np.empty((2, BINS))
+    levels = np.empty(residuals.shape, np.uint8)
+    low, high, bins = np.empty(size, np.uint8), np.empty(size, np.uint8), np.empty(size, np.uint16)
+    counts = np.empty((2, _LANES, BINS), np.int64)
     for number, step in enumerate(steps):
         near, far = np.float32(step / 2), np.float32(1.5 * step)
         for which in range(len(filters)):
@@ -68,24 +100,16 @@ def _count_rich(
                 )
         for scan in range(len(scans)):
             submodel, vertical, members = scans[scan]
-            low[:], high[:] = 4, 0
-            for which in range(len(filters)):
-                if members >> which & 1:
-                    member = levels[which]
-                    for at in range(size):
-                        low[at], high[at] = min(low[at], member[at]), max(high[at], member[at])
-            stride, runs = strides[vertical], run_weights[vertical]
-            for values, bins in ((low, low_bins), (high, high_bins)):
-                second, third, fourth = values[stride:], values[2 * stride :], values[3 * stride :]
-                for at in range(len(runs)):
-                    bins[at] = 125 * values[at] + 25 * second[at] + 5 * third[at] + fourth[at]
-            counts[:] = 0
-            for at in range(len(runs)):
-                counts[0, low_bins[at]] += runs[at]
-                counts[1, high_bins[at]] += runs[at]
+            if scan == 0 or members != scans[scan - 1, 2]:
+                _extremes(levels, members, low, high)
+            _count_runs(low, strides[vertical], run_weights[vertical], bins, counts[0])
+            lows = highs = counts[0, 0]
+            if members & (members - 1):  # A lone residual is its own maximum.
+                _count_runs(high, strides[vertical], run_weights[vertical], bins, counts[1])
+                highs = counts[1, 0]
             total = out[number, submodel]
             for at in range(BINS):  # A maximum is the minimum of the negative image.
-                total[at] += shares[scan] * (counts[0, at] + counts[1, BINS - 1 - at])
+                total[at] += shares[scan] * _UNIT * (lows[at] + highs[BINS - 1 - at])
 
 
 @kernel
