@@ -1,5 +1,9 @@
 """How attacks that knew the detector are ranked and doubted."""
 
+import re
+
+import pytest
+
 from advsieve.evaluation.checks import Check
 from advsieve.reporting.report.leaderboard import TABLES
 from advsieve.results.boards import make_boards
@@ -9,23 +13,53 @@ from advsieve.results.pooling import pool_records
 AIMED = {"attack": "adaptive", "attack_knew_detector": "true"}
 
 
-def test_only_the_ensemble_is_ranked_and_by_what_an_evasion_costs(job, tmp_path):
-    def measured(detector, cost, failed=0):
-        record = job(0.0, detector=detector, evasion=1, attack__method="ensemble", **AIMED)
-        factor = {"value": cost, "low": cost - 0.01, "high": cost + 0.01, "total": 100}
-        record.content["figures"] |= {"evasion_cost_l2": factor, "failed_checks": {"value": failed}}
+@pytest.fixture
+def measured(job):
+    def measure(detector, evasion, eps="1/255", cost=None, failed=0, method="ensemble", **others):
+        record = job(
+            0.0, detector=detector, evasion=evasion, eps=eps, attack__method=method, **AIMED | others
+        )
+        record.content["figures"]["failed_checks"] = {"value": failed}
+        if cost:
+            factor = {"value": cost, "low": cost - 0.01, "high": cost + 0.01, "total": 100}
+            record.content["figures"]["evasion_cost_linf"] = factor
         return record
 
-    single = job(0.0, detector="single", evasion=0.1, attack__method="orthogonal", **AIMED)
-    jobs = [measured("cheap", 1.1), single, measured("dear", 1.3, failed=2), measured("same", 1.1)]
+    return measure
+
+
+def places(*jobs):
+    (board,) = make_boards(pool_records(jobs))
+    return board.ranked_budget, {name: place for name, (place, _) in board.adaptive_ranks.items()}
+
+
+def test_only_the_ensemble_is_ranked_by_evasion_and_then_by_cost(measured, tmp_path):
+    jobs = [measured("cheap", 0.8, cost=1.1), measured("single", 0.1, method="orthogonal")]
+    jobs += [measured("dear", 0.8, cost=1.3), measured("same", 0.8, cost=1.1)]
+    jobs += [measured("unmeasured", 0.8), measured("strong", 0.4, failed=2)]
     (tmp_path / "s.csv").write_bytes(result_csv(pool_records(jobs)))
     (board,) = make_boards(read_results(tmp_path, "s"))
-    ranking = [(place, name, checks) for place, name, *_, checks in TABLES["adaptive_ranking"](board).rows]
-    assert ranking == [("1", "dear", "2 failed"), ("2", "cheap", "passed"), ("2", "same", "passed")]
+    ranking = [(place, name) for place, name, *_ in TABLES["adaptive_ranking"](board).rows]
+    assert ranking == [("1", "strong"), ("2", "dear"), ("3", "cheap"), ("3", "same"), ("5", "unmeasured")]
     table = TABLES["leaderboard"](board)
-    column = {row[0]: row[table.header.index("adaptive: L2 cost factor")] for row in table.rows}
-    assert column["dear"] == "rank 1: 1.300 (1.290-1.310), failed a check"
+    column = {row[0]: row[table.header.index("adaptive: evasion at 1/255")] for row in table.rows}
+    assert re.fullmatch(r"rank 1: 40.0% .* of \d+, failed a check", column["strong"])
     assert column["single"] == "not run"
+
+
+def test_all_are_ranked_at_one_budget_the_smallest_that_most_have_met(measured):
+    large = [measured("a", 0.9, "16/255"), measured("b", 1, "16/255")]
+    small = [measured("a", 0.6, "2/255"), measured("b", 0.5, "2/255")]
+    assert places(*large, *small) == ("2/255", {"b": 1, "a": 2})
+    assert places(*large, small[1]) == ("16/255", {"a": 1, "b": 2})
+    in_l2 = measured("c", 0.1, "2/255", attack__norm="l2")
+    assert places(*small, in_l2) == ("2/255", {"b": 1, "a": 2})
+
+
+def test_of_two_attacks_on_a_detector_the_stronger_counts(measured):
+    short, long = measured("a", 0.2, attack__steps="5"), measured("a", 0.7, attack__steps="100")
+    for jobs in ([short, long], [long, short]):
+        assert places(*jobs, measured("b", 0.5))[1] == {"b": 1, "a": 2}
 
 
 def test_evasion_that_falls_as_the_budget_grows_is_doubted(job):

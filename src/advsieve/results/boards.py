@@ -3,16 +3,17 @@
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 from advsieve.results.naming import Names, natural, protocol_titles
 from advsieve.results.pooling import FIT, PROTOCOL, Row, group_by
-from advsieve.results.settings import setting_number
+from advsieve.results.settings import METHOD, NORM, setting_number
 
 DETECTION, FALSE_POSITIVES, EVASION = "detection_rate", "false_positive_rate", "evasion_rate"
 SIZE = "samples.evaluation"
 BUDGETS = {"evasion_cost_l2": "evasion_budget_l2", "evasion_cost_linf": "evasion_budget_linf"}
-"""Each cost factor, and its median budget. The first that was measured ranks: whole grey levels often tie."""
+"""Each cost factor, and its median budget."""
 
 
 @dataclass
@@ -44,11 +45,6 @@ class Line:
     def most_evaded(self) -> Row | None:
         return highest(self.adaptive, EVASION)
 
-    def best_measured(self, name: str) -> Row | None:
-        """Return the adaptive row with the metric `name` from the most images, and of those the lowest."""
-        measured = [row for row in self.adaptive if row[name].value is not None]
-        return min(measured, key=lambda row: (-row[name].total, row[name].value), default=None)
-
     def highest(self, name: str) -> Row:
         """Return the row in which the metric `name` is highest, or any if it was never measured."""
         return highest(self.rows, name) or self.rows[0]
@@ -65,6 +61,19 @@ class Line:
 def highest(rows: Sequence[Row], name: str) -> Row | None:
     measured = [row for row in rows if row[name].value is not None]
     return max(measured, key=lambda row: row[name].value or 0, default=None)
+
+
+def budget_of(row: Row) -> str:
+    """Return what an adaptive attack was allowed, as in `1/255` or `0.5 in L2`."""
+    settings = row.settings
+    norm = " in L2" if settings.get(NORM) == "l2" else ""
+    source = "" if settings["source_model"] == settings["model"] else f" from {settings['source_model']}"
+    return f"{settings.get('attack.eps')}{norm}{source}"
+
+
+def resistance(row: Row) -> tuple[float, float]:
+    """Return a key that sorts the least evaded first, and of equals the one with the higher cost factor."""
+    return row[EVASION].value or 0, -next((cost for name in BUDGETS if (cost := row[name].value)), 1)
 
 
 def detector_lines(rows: Sequence[Row], names: Names) -> list[Line]:
@@ -122,21 +131,31 @@ class Board:
                         f"{smaller.settings['attack.eps']}."
                     )
 
-    @property
-    def cost(self) -> str | None:
-        """The metric by which the detectors are ranked against an attacker who knows them, if any."""
-        return next((name for name in BUDGETS if any(row[name].value for row in self.adaptive)), None)
+    @cached_property
+    def adaptive_ranks(self) -> dict[str, tuple[int, Row]]:
+        """Each line's place and row against the ensemble, by its name, the hardest to evade first.
 
-    def by_cost(self) -> dict[str, tuple[int, Row]]:
-        """Return each line's place and row by its name, the costliest to evade first.
-
-        Only the ensemble measures that cost, so the rows of a single method are never ranked.
+        All met one budget: that which most of them met, and of those the smallest, as large ones leave only
+        ties. A single method can flatter a detector, so its rows are never ranked.
         """
-        name = self.cost or ""
-        rows = {line.name: row for line in self.ranked if (row := line.best_measured(name))}
-        costs = {line: row[name].value or 0 for line, row in rows.items()}
-        places = {line: 1 + sum(other > own for other in costs.values()) for line, own in costs.items()}
-        return {line: (places[line], rows[line]) for line in sorted(places, key=places.__getitem__)}
+        by_budget: dict[str, dict[str, Row]] = {}
+        for line in self.ranked:
+            rows = [row for row in line.adaptive if row.settings.get(METHOD) == "ensemble"]
+            # The last at a budget stays: that with the most images, and of those the most evaded.
+            for row in sorted(rows, key=lambda row: (row[EVASION].total, resistance(row))):
+                if row[EVASION].value is not None:
+                    by_budget.setdefault(budget_of(row), {})[line.name] = row
+        chosen = max((by_budget[each] for each in sorted(by_budget, key=natural)), key=len, default={})
+        keys = {name: resistance(row) for name, row in chosen.items()}
+        return {
+            name: (1 + sum(other < keys[name] for other in keys.values()), chosen[name])
+            for name in sorted(keys, key=keys.__getitem__)
+        }
+
+    @property
+    def ranked_budget(self) -> str | None:
+        """The budget of `adaptive_ranks`, if any detector met the ensemble."""
+        return next((budget_of(row) for _, row in self.adaptive_ranks.values()), None)
 
     @property
     def sizes(self) -> str:

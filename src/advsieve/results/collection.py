@@ -20,11 +20,16 @@ if TYPE_CHECKING:
 ADAPTIVE = (EVASION, "robust_accuracy", *BUDGETS.values(), *BUDGETS)
 
 
-def adaptive_standing(board: Board, detector: str) -> dict[str, float | None]:
-    """Return the place of `detector` by what it costs an attacker who knows it, and that cost."""
-    if not board.cost or not (standing := board.by_cost().get(detector)):
+def adaptive_standing(board: Board, detector: str) -> dict[str, object]:
+    """Return the place of `detector` against an attacker who knows it, and the metrics that decide it."""
+    if detector not in board.adaptive_ranks:
         return {}
-    return {"adaptive_rank": standing[0], board.cost: standing[1][board.cost].value}
+    place, row = board.adaptive_ranks[detector]
+    return {
+        "adaptive_rank": place,
+        "adaptive_budget": board.ranked_budget,
+        "adaptive_evasion_rate": row[EVASION].value,
+    } | {name: row[name].value for name in BUDGETS if name in row.metrics}
 
 
 def frame(rows: list[dict[str, Any]]) -> "pd.DataFrame":

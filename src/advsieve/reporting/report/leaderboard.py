@@ -38,6 +38,7 @@ ENTROPIES = {
 }
 ADAPTIVE_NOTE = "Evasion is the share of attacked images that fool the target and are not flagged."
 COST_NOTE = "The cost factor is how many times larger a change must be to pass a known detector as well."
+RANK_NOTE = "Ranks are by evasion under the ensemble, and where that is equal by any cost factor."
 WIDEST = 7
 
 
@@ -69,14 +70,16 @@ def checks_cell(row: Row) -> str:
     return f"{math.ceil(failed)} failed" if failed else "passed"
 
 
-def cost_cells(board: Board, line: Line) -> list[str]:
-    if not board.cost:
-        return []
-    if not (standing := board.by_cost().get(line.name)):
-        return [NOT_RUN]
-    place, row = standing
+def rank_header(board: Board) -> list[str]:
+    return [f"adaptive: evasion at {board.ranked_budget}"] if board.adaptive_ranks else []
+
+
+def rank_cells(board: Board, line: Line) -> list[str]:
+    if line.name not in board.adaptive_ranks:
+        return [NOT_RUN] if board.adaptive_ranks else []
+    place, row = board.adaptive_ranks[line.name]
     warning = ", failed a check" if row[FAILED_CHECKS].value else ""
-    return [f"rank {place}: {cell(row, board.cost)}{warning}"]
+    return [f"rank {place}: {cell(row, EVASION)} of {row[EVASION].total}{warning}"]
 
 
 def leaderboard(board: Board) -> Table:
@@ -88,16 +91,16 @@ def leaderboard(board: Board) -> Table:
             mean += f" over {measured} of {count}" if measured < count else ""
             headline = [cell(line.worst, DETECTION), line.worst_attack, mean]
         others = [highest_cell(line, FALSE_POSITIVES), *(seconds_cell(line, name) for name in TIMINGS)]
-        rows.append([line.name, *headline, *cost_cells(board, line), *adaptive_cells(board, line), *others])
+        rows.append([line.name, *headline, *rank_cells(board, line), *adaptive_cells(board, line), *others])
     adaptive = ["adaptive evasion, highest", "adaptive attack"] if board.adaptive else []
-    cost = [f"adaptive: {LABELS[board.cost]}"] if board.cost else []
-    header = ["detector", "detected, worst case", "worst attack", "detected, mean", *cost, *adaptive]
+    ranks = rank_header(board)
+    header = ["detector", "detected, worst case", "worst attack", "detected, mean", *ranks, *adaptive]
     header += ["false positives, highest", *TIMINGS.values()]
     notes = [
         f"{board.sizes} The worst case and the mean are over attacks that did not know the detector.",
         "So are the highest false positives, which differ where the detector is fitted anew on each attack.",
         ADAPTIVE_NOTE if adaptive else "No attack here knew it.",
-        *([COST_NOTE] if cost else []),
+        *([RANK_NOTE] if ranks else []),
         *(f"Doubt: {doubt}" for doubt in board.doubts),
     ]
     return Table("Leaderboard", board.title, header, rows, " ".join(notes))
@@ -120,8 +123,9 @@ def by_attack(name: str, title: str, board: Board) -> Table | None:
     rows = [[line.name, *(cell(line.cells.get(attack), name) for attack in board.attacks)] for line in lines]
     header, note = ["detector", *board.attacks], board.sizes
     if name == DETECTION and board.adaptive:
-        header.append("adaptive: evasion, not detection")
-        rows = [[*row, adaptive_cells(board, line)[0]] for row, line in zip(rows, lines, strict=True)]
+        header += rank_header(board) or ["adaptive: evasion, not detection"]
+        for row, line in zip(rows, lines, strict=True):
+            row += rank_cells(board, line) or adaptive_cells(board, line)[:1]
         note += f" {ADAPTIVE_NOTE}"
     table = Table(title, board.title, header, rows, note)
     return table.transposed("attack") if len(board.attacks) > max(WIDEST, len(lines)) else table
@@ -170,15 +174,17 @@ def attacks(board: Board) -> Table | None:
 
 
 def adaptive_ranking(board: Board) -> Table | None:
-    if not (name := board.cost):
+    if not (ranks := board.adaptive_ranks):
         return None
+    costs = [name for name in BUDGETS if any(name in row.metrics for _, row in ranks.values())]
+    shown = [EVASION, *costs, *(BUDGETS[name] for name in costs)]
     rows = [
-        [str(place), line, cell(row, name), cell(row, BUDGETS[name]), str(row[name].total), checks_cell(row)]
-        for line, (place, row) in board.by_cost().items()
+        [str(place), line, *(cell(row, name) for name in shown), str(row[EVASION].total), checks_cell(row)]
+        for line, (place, row) in ranks.items()
     ]
-    header = ["rank", "detector", LABELS[name], LABELS[BUDGETS[name]], "images", "checks"]
-    note = f"{COST_NOTE} Where intervals overlap, the order is not settled."
-    return Table("What an evasion costs", board.title, header, rows, note, 2)
+    header = ["rank", "detector", *(LABELS[name] for name in shown), "attacked", "checks"]
+    notes = [RANK_NOTE, *([COST_NOTE] if costs else []), "Where intervals overlap, the order is not settled."]
+    return Table(f"Hardest to evade at {board.ranked_budget}", board.title, header, rows, " ".join(notes), 2)
 
 
 def wins_cell(row: Row) -> str:
