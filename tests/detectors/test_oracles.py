@@ -13,19 +13,22 @@ import pytest
 import pywt
 import torch
 from scipy import ndimage, special, stats
-from scipy.spatial.distance import cdist, cosine
-from skimage import data
+from scipy.spatial.distance import cdist, cosine, jensenshannon
+from skimage import color, data
 from skimage.restoration import denoise_nl_means
 from sklearn.metrics import roc_auc_score
 from torch import nn
 
 from advsieve.detectors import (
+    BEYOND,
+    CPR,
     ESRM,
     SID,
     DeflectionEBD,
     Examples,
     FADetector,
     FeatureSqueezing,
+    MagNet,
     MaxSoftmax,
     MedianEBD,
     MultiLID,
@@ -35,8 +38,10 @@ from advsieve.detectors import (
     TrainingData,
     Trapdoor,
 )
+from advsieve.detectors.beyond import augmented
 from advsieve.detectors.sid import WaveletAverage
 from advsieve.features import deflect_pixels
+from advsieve.models.target import Target
 from advsieve.models.tuned import TunedModel
 from advsieve.training.classification import Augmentation
 from advsieve.training.task import DRAWS, Recipe
@@ -279,7 +284,82 @@ def esrm(model):
     return separating(fitted(detector, draw_pairs), draw_pairs)
 
 
+def cpr(steps):
+    """On a linear target of two classes, the worst change takes eps times the L1 norm off the margin."""
+    images, weight = 0.1 + 0.8 * torch.rand(8, 3, SIDE, SIDE), torch.randn(2, 3, SIDE, SIDE)
+    normal = (weight[0] - weight[1]).flatten().numpy()
+    expected = 0.03 * abs(normal).sum() - abs(images.flatten(1).numpy() @ normal)
+    detector = attached(CPR(eps=0.03, steps=steps), linear(weight))
+    return detector, images, partial(np.testing.assert_allclose, desired=expected, atol=1e-4)
+
+
+def flat_and_checkered(count):
+    clean = (0.3 + 0.4 * torch.rand(count, 1, 1, 1)).expand(-1, 1, SIDE, SIDE)
+    return clean, clean + 0.15 * CHECKERBOARD
+
+
+def fitted_magnet(weight, **settings):
+    recipe = Recipe(optimizer="adam", learning_rate=0.02, epochs=80, batch_size=64)
+    detector = MagNet(channels=1, noise=0.1, training=recipe, **settings)
+    return fitted(attached(detector, linear(weight)), flat_and_checkered, 60)
+
+
+def magnet_by_error():
+    return separating(fitted_magnet(torch.ones(2, SIDE, SIDE), temperatures=()), flat_and_checkered)
+
+
+def magnet_by_divergence():
+    """Clean images are noisy, so the error hides an attack. The target heeds a checkerboard alone."""
+
+    def draw_pairs(count):
+        noise = 0.2 * torch.rand(count, 1, 1, 1) * (2 * torch.rand(count, 1, SIDE, SIDE) - 1)
+        clean = (
+            flat_and_checkered(count)[0] + noise - CHECKERBOARD * (noise * CHECKERBOARD).mean((2, 3), True)
+        )
+        return clean, clean + 0.04 * CHECKERBOARD
+
+    detector = fitted_magnet(torch.stack([CHECKERBOARD, -CHECKERBOARD]))
+    detector.recipe = Recipe(optimizer="adam", learning_rate=1e-9, epochs=1, batch_size=64)
+    fitted(detector, draw_pairs)  # It keeps the autoencoder, and learns what is usual for these images.
+    errors = detector.signals(torch.cat(draw_pairs(100)))[:, 0].detach()
+    assert roc_auc_score(np.arange(200) >= 100, errors) < 0.8
+    return separating(detector, draw_pairs)
+
+
+def beyond(label_weight):
+    """The embedding is the mean colour, and the three views are the whole image: plain, darker and grey."""
+    images, weight, head = torch.rand(9, 3, 1, 1) * torch.rand(9, 3, SIDE, SIDE), *torch.randn(2, 4, 3)
+    pooling = [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+    detector = BEYOND(side=SIDE, views=3, quorum=2 / 3, label_weight=label_weight, least_area=1)
+    detector.encoder.backbone = Target(nn.Sequential(*pooling), [0.2] * 3, [1] * 3)
+    detector.encoder.weight, detector.encoder.bias = head, torch.zeros(4)
+    detector.draws = torch.tensor([view(), view(jitter=0, brightness=0), view(grey=0)])
+    expected = []
+    for mean in images.mean((2, 3)).numpy():
+        label = np.eye(4)[(weight.numpy() @ mean).argmax()]
+        embeddings = np.array([mean, 0.6 * mean, np.full(3, mean @ [0.2989, 0.587, 0.114])]) - 0.2
+        distances = [
+            label_weight * cosine(head.numpy() @ each, label) + (1 - label_weight) * cosine(each, mean - 0.2)
+            for each in embeddings
+        ]
+        expected.append(np.median(distances))
+    return attached(detector, nn.Sequential(*pooling, linear(weight))), images, equal_to(expected)
+
+
+def view(**draws):
+    """The draws of a view of BEYOND's. Those that are not given change nothing."""
+    crop = {"area": 1, "ratio": 0.5, "top": 0, "left": 0, "mirror": 0.9}
+    colours = {"jitter": 0.9, "grey": 0.9, "hue": 0.5, "brightness": 0.5, "contrast": 0.5, "saturation": 0.5}
+    return list((crop | colours | draws).values())
+
+
 CASES = {
+    "cpr": partial(cpr, 10),
+    "cpr in one step": partial(cpr, 1),
+    "magnet's error": magnet_by_error,
+    "magnet's divergence": magnet_by_divergence,
+    "beyond": partial(beyond, 0.8),
+    "beyond without labels": partial(beyond, 0),
     "max softmax": max_softmax,
     "squeezing bits": partial(feature_squeezing, bits=4),
     "squeezing median": partial(feature_squeezing, median=2),
@@ -315,6 +395,33 @@ def test_scores_meet_their_oracle_and_flipped_ones_do_not(case):
 def test_a_denoisers_sign_puts_values_between_levels_above_8_bit_ones(detector):
     on_levels, between = map(detector.score, photos_on_and_between_levels())
     assert (between > on_levels + 1).all()
+
+
+def test_magnets_signals_are_the_papers_on_an_odd_side_too():
+    images, weight = photos()[..., :23, :23] / 255, torch.randn(5, 3, 23, 23)
+    detector = attached(MagNet(pooled=True), linear(weight))
+    pixels = images.numpy().astype(float)
+    plain, pooled = ((each(2 * images - 1)[..., :23, :23].detach() + 1) / 2 for each in detector.autoencoders)
+    expected = [abs(plain.numpy() - pixels).mean((1, 2, 3)), ((pooled.numpy() - pixels) ** 2).mean((1, 2, 3))]
+    logits = np.einsum("bnchw,kchw->bnk", np.stack([pixels, pooled]), weight.numpy())
+    expected += [jensenshannon(*special.softmax(logits / each, 2), axis=1) ** 2 for each in (10, 40)]
+    equal_to(expected)(detector.signals(images).detach().T)
+
+
+def test_cprs_gradient_is_that_of_its_score():
+    detector, images, _ = cpr(10)
+    nudge, points = 1e-3 * torch.randn(images.shape), images.clone().requires_grad_()
+    (gradient,) = torch.autograd.grad(detector.smooth_score(points).sum(), points)
+    change = detector.score(images + nudge) - detector.score(images)
+    assert (gradient * nudge).sum((1, 2, 3)).numpy() == pytest.approx(change.numpy(), abs=1e-4)
+
+
+def test_beyonds_views_crop_mirror_and_turn_the_hue():
+    images = photos() / 255
+    corner = augmented(images, view(area=0, top=0.99, mirror=0), 0.25)
+    assert torch.equal(corner, images[..., 12:, :12].flip(3))
+    turned = color.hsv2rgb((color.rgb2hsv(images.permute(0, 2, 3, 1)) + np.array([0.1, 0, 0])) % [1, 2, 2])
+    equal_to(turned)(augmented(images, view(jitter=0, hue=1), 0.25).permute(0, 2, 3, 1))
 
 
 def test_deflection_copies_so_many_pixels_from_within_its_window():

@@ -30,6 +30,10 @@ def test_it_needs_no_arguments_and_names_one_that_makes_no_sense(kind):
 @pytest.mark.parametrize(
     ("kind", "others", "name", "values"),
     [
+        (detectors.BEYOND, {}, "label_weight", [-0.1, 1.1]),
+        (detectors.BEYOND, {}, "quorum", [0, 20]),
+        (detectors.CPR, {}, "eps", [0, 2]),
+        (detectors.MagNet, {}, "temperatures", [(10, 0)]),
         (detectors.EBD, {}, "bit_depth", [0, 8, True]),
         (detectors.ESRM, {}, "classes_tried", [-1]),
         (detectors.FADetector, {}, "code", [0, 1.1]),

@@ -58,12 +58,14 @@ LESS_EFFORT = {
     "onepixel": {"steps": 1, "options": {"popsize": 5, "pixels": 1}},
     "square": {"options": {"n_queries": 20}},
     "uap": {"steps": 10},
+    "cpr": {"steps": 2},
     "esrm": {"learners": 3},
     "espam": {"learners": 3},
     "fadetector": EPOCH,
     "high_pass_resnet": SMALL_NETWORK,
     "lhe_paper": SMALL_NETWORK,
     "lhe_resnet": SMALL_NETWORK,
+    "magnet": EPOCH,
     "multilid": {"trees": 5},
     "sid": EPOCH | {"dual_training": {"epochs": 1}},
     "trapdoor": EPOCH,
@@ -137,6 +139,7 @@ def quick_presets(monkeypatch, tmp_path):
     sieve["training"] = {"optimizer": "adamw", "learning_rate": 0.01, "epochs": 1, "batch_size": 24}
     robust = sieve | {"network": {"_target_": "advsieve.models.CNN"}, "robust_training": {"epochs": 1}}
     quick = LESS_EFFORT | {
+        "beyond": {"network": "test_resnet", "checkpoint": str(second), "side": 32, "views": 3},
         "disagreement": {"network": "test_resnet", "checkpoint": str(second)},
         "ebd_purifier": {"network": {"_target_": f"{__name__}.Purifier"}, "checkpoint": str(purifier)},
         "sieve": sieve | {"second_network": "test_resnet", "second_checkpoint": str(second)},

@@ -16,6 +16,8 @@ from advsieve.pixels import as_float
 from advsieve.reporting import terminal
 
 QUICK = {
+    "beyond": ["network=test_resnet", "checkpoint={second}", "side=32", "views=3"],
+    "cpr": ["steps=2"],
     "disagreement": ["network=test_resnet", "checkpoint={second}"],
     "esrm": ["learners=3"],
     "espam": ["learners=3"],
@@ -24,6 +26,7 @@ QUICK = {
     "lhe_paper": ["backbone=test_resnet", "training.epochs=1"],
     "high_pass_resnet": ["backbone=test_resnet", "training.epochs=1"],
     "sieve_blind": ["examples=200", "training.epochs=1"],
+    "magnet": ["training.epochs=1"],
     "multilid": ["trees=20"],
     "sid": ["dual_training.epochs=1", "training.epochs=2"],
     "sieve": [

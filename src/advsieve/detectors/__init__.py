@@ -1,6 +1,8 @@
 """Detectors: one number an image, higher for more suspicious ones."""
 
 from advsieve.detectors.base import Detector, Examples, FitData, Needs, TrainingData
+from advsieve.detectors.beyond import BEYOND
+from advsieve.detectors.cpr import CPR
 from advsieve.detectors.disagreement import Disagreement
 from advsieve.detectors.ebd import EBD
 from advsieve.detectors.ebd_transforms import DeflectionEBD, MedianEBD, NonLocalEBD, PurifierEBD
@@ -8,6 +10,7 @@ from advsieve.detectors.esrm import ESRM
 from advsieve.detectors.fadetector import FADetector
 from advsieve.detectors.feature_squeezing import FeatureSqueezing
 from advsieve.detectors.lhe_resnet import LHEResNet
+from advsieve.detectors.magnet import MagNet
 from advsieve.detectors.mahalanobis import Mahalanobis
 from advsieve.detectors.max_softmax import MaxSoftmax
 from advsieve.detectors.multilid import MultiLID
@@ -18,6 +21,8 @@ from advsieve.detectors.spectral import SpectralDefense
 from advsieve.detectors.trapdoor import Trapdoor
 
 __all__ = [
+    "BEYOND",
+    "CPR",
     "EBD",
     "ESRM",
     "SID",
@@ -29,6 +34,7 @@ __all__ = [
     "FeatureSqueezing",
     "FitData",
     "LHEResNet",
+    "MagNet",
     "Mahalanobis",
     "MaxSoftmax",
     "MedianEBD",

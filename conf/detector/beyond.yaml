@@ -1,0 +1,2 @@
+_target_: advsieve.detectors.BEYOND
+defaults: [/signature/BEYOND@_here_, _self_]

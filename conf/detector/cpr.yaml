@@ -1,0 +1,2 @@
+_target_: advsieve.detectors.CPR
+defaults: [/signature/CPR@_here_, _self_]

@@ -1,0 +1,2 @@
+_target_: advsieve.detectors.MagNet
+defaults: [/signature/MagNet@_here_, _self_]
