@@ -45,6 +45,9 @@ def test_only_the_ensemble_is_ranked_by_evasion_and_then_by_cost(measured, tmp_p
     column = {row[0]: row[table.header.index("adaptive: evasion at 1/255")] for row in table.rows}
     assert re.fullmatch(r"rank 1: 40.0% .* of \d+, failed a check", column["strong"])
     assert column["single"] == "not run"
+    assert "adaptive evasion, highest" in table.header
+    (all_ranked,) = make_boards(pool_records(jobs[2:]))
+    assert "adaptive evasion, highest" not in TABLES["leaderboard"](all_ranked).header
 
 
 def test_all_are_ranked_at_one_budget_the_smallest_that_most_have_met(measured):

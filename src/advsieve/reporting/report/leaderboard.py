@@ -52,8 +52,6 @@ def seconds_cell(line: Line, name: str) -> str:
 
 
 def adaptive_cells(board: Board, line: Line) -> list[str]:
-    if not board.adaptive:
-        return []
     if not (row := line.most_evaded):
         return [UNMEASURABLE if line.adaptive else NOT_RUN, ""]
     attack = f"{board.names.attack(row)}, {row[EVASION].total} images"
@@ -84,6 +82,8 @@ def rank_cells(board: Board, line: Line) -> list[str]:
 
 def leaderboard(board: Board) -> Table:
     rows = []
+    # The highest evasion mixes budgets and methods, so it is shown only if a detector has nothing else.
+    has_unranked = any(line.adaptive and line.name not in board.adaptive_ranks for line in board.lines)
     for line in board.ranked:
         headline = [UNMEASURABLE if line.cells else NOT_RUN, "", ""]
         if line.worst_attack is not None:
@@ -91,15 +91,16 @@ def leaderboard(board: Board) -> Table:
             mean += f" over {measured} of {count}" if measured < count else ""
             headline = [cell(line.worst, DETECTION), line.worst_attack, mean]
         others = [highest_cell(line, FALSE_POSITIVES), *(seconds_cell(line, name) for name in TIMINGS)]
-        rows.append([line.name, *headline, *rank_cells(board, line), *adaptive_cells(board, line), *others])
-    adaptive = ["adaptive evasion, highest", "adaptive attack"] if board.adaptive else []
+        most_evaded = adaptive_cells(board, line) if has_unranked else []
+        rows.append([line.name, *headline, *rank_cells(board, line), *most_evaded, *others])
+    adaptive = ["adaptive evasion, highest", "adaptive attack"] if has_unranked else []
     ranks = rank_header(board)
     header = ["detector", "detected, worst case", "worst attack", "detected, mean", *ranks, *adaptive]
     header += ["false positives, highest", *TIMINGS.values()]
     notes = [
         f"{board.sizes} The worst case and the mean are over attacks that did not know the detector.",
         "So are the highest false positives, which differ where the detector is fitted anew on each attack.",
-        ADAPTIVE_NOTE if adaptive else "No attack here knew it.",
+        ADAPTIVE_NOTE if board.adaptive else "No attack here knew it.",
         *([RANK_NOTE] if ranks else []),
         *(f"Doubt: {doubt}" for doubt in board.doubts),
     ]
