@@ -9,7 +9,7 @@ IMAGENET ?= $(REFERENCE)/imagenet-500
 GPU_RESULTS ?= advsieve-work/gpu-check.txt
 BENCHMARKS ?= features steganalysis attacks detectors pipeline scan report interfaces published
 
-.PHONY: run test lint wheel bench gpu-check resilience ui install data
+.PHONY: run test browser lint wheel bench gpu-check resilience ui install data
 
 run: $(INSTALLED)
 	@$(BIN)/advsieve run -m experiment=quickstart
@@ -20,6 +20,10 @@ ui: $(INSTALLED)
 # Two workers of one thread each, as many tests spend their time starting processes.
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# It needs Chromium: `chromium` on PATH, or the program that CHROMIUM names.
+browser: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/pytest tests/jobs/in_browser.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """The failures that are explained in a sentence, with no traceback."""
 
 import errno
+import re
 import traceback
 
 
@@ -36,6 +37,11 @@ def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"Cannot use {error.filename}: {error.strerror}. Check that path and its permissions."
     return "".join(traceback.format_exception(error)).rstrip()
+
+
+def cause(explanation: str) -> str:
+    """Return what `explain` said, less any traceback before the error's own message."""
+    return re.split(r'(?m)^  File ".*\n(?:  .*\n)*', explanation)[-1].strip()
 
 
 def exit_status(error: BaseException) -> int:

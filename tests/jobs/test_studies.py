@@ -152,9 +152,10 @@ def test_a_job_stores_its_entropies_and_an_example(studied):
         expected = np.mean([stats.entropy(np.unique(each, return_counts=True)[1], base=2) for each in levels])
         assert record["figures"][f"clean_entropy_{state}"]["value"] == pytest.approx(expected)
     source = images[scores["success"].argmax(), ..., 0]
-    clean, adversarial, *_ = np.split(
-        np.asarray(Image.open(studied.folder() / "0" / "gallery.png"))[..., 0], 5, 1
-    )
+    sheet, example = np.asarray(Image.open(studied.folder() / "0" / "gallery.png"))[..., 0], record["example"]
+    headings, strip = np.split(sheet, [example["heading"]])
+    assert all(heading.min() < 100 for heading in np.split(headings, 5, 1))
+    clean, adversarial, *_ = np.split(strip[:: example["zoom"], :: example["zoom"]], 5, 1)
     assert (clean == source).all()
     assert np.abs(adversarial.astype(int) - clean).max() == 51
     assert record["values"]["clean_before"]["distinct"] == len(np.unique(source))
@@ -164,7 +165,7 @@ def test_the_report_gives_the_jobs_figures_and_says_what_was_not_run(studied, tm
     report(studied, "--output", tmp_path, "--compare", "ebd bit_depth=5", "ebd bit_depth=7")
     page = (tmp_path / "report.html").read_text()
     assert "imagenet has no test images" in page
-    assert page.count("<figure>") == len(list(tmp_path.glob("figures/*/*.svg"))) == 6
+    assert page.count("<figure>") == len(list(tmp_path.glob("figures/*/*.svg"))) == 7
     (paired,) = tmp_path.glob("tables/*/paired*.csv")
     lead = studied.result(0)["detection_rate"] - studied.result(1)["detection_rate"]
     assert pd.read_csv(paired)["difference"][0].startswith(f"{lead:.1%}")

@@ -13,11 +13,12 @@ def test_a_sweep_is_one_parent_with_named_jobs_and_pools_seeds(bench, capsys):
     assert {job.data.tags["mlflow.parentRunId"] for job in jobs} == {parent.info.run_id}
     assert {run.info.status for run in bench.runs()} == {"FINISHED"}
     assert bench.client().get_experiment(parent.info.experiment_id).name == "[b]x[/b]"
-    assert jobs[3].info.run_name == "attack.eps=0.2 bit_depth=6 seed=1"
+    assert jobs[3].info.run_name == "eps=0.2 bit_depth=6 seed=1"
     assert [jobs[3].data.params[name] for name in ("eps", "bit_depth", "seed")] == ["0.2", "6", "1"]
     assert {file.path for file in bench.client().list_artifacts(parent.info.run_id)} == {
         "summary.csv",
         "heat_map.png",
+        "roc.png",
     }
 
     results = [bench.result(job) for job in range(8)]
@@ -30,6 +31,9 @@ def test_a_sweep_is_one_parent_with_named_jobs_and_pools_seeds(bench, capsys):
     assert summary["detection_rate_std"].tolist() == pytest.approx(expected.std().tolist())
     worst = expected.mean().groupby("bit_depth").min()[6]
     assert f"{worst:.1%}" in capsys.readouterr().out.partition("over the attacks")[2]
+    page = parent.data.tags["mlflow.note.content"]
+    assert all(f"{rate:.1%} ±" in page for rate in expected.mean())
+    assert f"detects {expected.mean().groupby('bit_depth').min().max():.1%}" in page
 
 
 def test_a_failing_job_does_not_stop_the_others(bench, capsys):
@@ -38,6 +42,7 @@ def test_a_failing_job_does_not_stop_the_others(bench, capsys):
     assert pd.read_csv(bench.folder() / "summary.csv")["failed"].tolist() == [1, 1, 1, 0]
     assert "ZeroDivisionError" in json.loads((bench.folder() / "1" / "failure.json").read_text())["error"]
     assert "bit_depth=9" in bench.runs()[1].data.tags["error"]
+    assert bench.runs()[2].data.tags["error"] == "ZeroDivisionError: a fault in the user's code"
     messages = capsys.readouterr().err
     assert messages.startswith("Some jobs will fail: detector.bit_depth=9")
     assert "3 of 4 jobs failed" in messages

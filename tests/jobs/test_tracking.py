@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import urllib.request
+from contextlib import suppress
 from functools import partialmethod
 
 import pandas as pd
@@ -12,8 +13,10 @@ import yaml
 from mlflow import MlflowClient
 from PIL import Image
 
+from advsieve.distributed.stopping import Stopped
 from advsieve.results import Result
-from advsieve.tracking.results import log_result, log_settings
+from advsieve.tracking.descriptions import COMMAND_TAG
+from advsieve.tracking.results import log_result, log_settings, log_stage
 from advsieve.tracking.runs import read_runs
 from advsieve.tracking.store import Store
 from advsieve.workdir import Workdir
@@ -65,6 +68,40 @@ def test_the_report_finds_the_studies_past_mlflows_first_page(new_bench, monkeyp
     one_a_page = partialmethod(MlflowClient.search_experiments, max_results=1)
     monkeypatch.setattr(MlflowClient, "search_experiments", one_a_page)
     assert [gap.study for gap in read_runs(workdir, [], {}, "").gaps] == ["a", "b", "c"]
+
+
+def test_a_run_that_ends_early_gives_its_cause_its_stage_and_the_way_on(new_bench):
+    bench = new_bench()
+    store = Store(Workdir(bench.workdir))
+    for error in (Stopped(signal.SIGTERM), KeyboardInterrupt(), KeyError("first line")):
+        with suppress(type(error)), store.run("s", "job", tags={COMMAND_TAG: "advsieve run x=1"}) as run:
+            log_stage(run, "attacking")
+            raise error
+    pages = [run.data.tags["mlflow.note.content"] for run in bench.runs()]
+    assert [page.splitlines()[0] for page in pages] == [
+        "**Killed.** It was stopped by the signal SIGTERM.",
+        "**Killed.** It was stopped with Ctrl-C.",
+        "**Failed.** KeyError: 'first line'",
+    ]
+    assert all(
+        "attacking" in page and "    advsieve run x=1" in page and "Running" not in page for page in pages
+    )
+
+
+def test_distinct_failures_stay_apart_and_one_that_later_succeeded_goes(new_bench, reference, tmp_path):
+    bench = new_bench(like=reference)
+    small, paths = "samples.evaluation=9", f"dataset.path={tmp_path / 'missing'},{bench.digits}"
+
+    def gaps():
+        return read_runs(Workdir(bench.workdir), [], {}, "").gaps
+
+    assert bench.status("-m", "attack=harmless", "attack.crashes=true", "bit_depth=4,5", paths, small) == 1
+    assert bench.status("-m", paths, small) == 1
+    before = gaps()
+    assert len({gap.subject for gap in before}) == len(before) == 5
+    assert sum(gap.reason == "ZeroDivisionError: a fault in the user's code" for gap in before) == 2
+    bench.run(small)
+    assert gaps() == before[:4]
 
 
 def test_other_hydra_programs_do_not_load_the_sweeper():

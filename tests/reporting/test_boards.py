@@ -10,16 +10,17 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from advsieve.reporting.report.crossings import pixel_tables, transfers, upload_tables
+from advsieve.reporting.report.crossings import fpr_grids, pixel_tables, transfers, upload_tables
 from advsieve.reporting.report.curves import ablation_charts, budget_charts, heat_maps
 from advsieve.reporting.report.gallery import wrapped
+from advsieve.reporting.report.latex import latex
 from advsieve.reporting.report.leaderboard import TABLES
 from advsieve.reporting.report.page import report_files
 from advsieve.reporting.report.sections import limit_charts, make_sections
 from advsieve.reporting.report.table import Table
 from advsieve.results.boards import make_boards
 from advsieve.results.pooling import pool_records
-from advsieve.tracking.runs import Gap
+from advsieve.tracking.attempts import Gap
 
 
 def board_of(*jobs):
@@ -126,6 +127,20 @@ def test_a_matched_budget_is_the_float_attack_at_the_8_bit_attacks_levels(job):
     assert list(shown.values()) == ["90.", "60.", "30."]
 
 
+def test_a_sweep_over_bit_depth_and_fpr_is_one_grid(job):
+    rates = {("5", "0.1"): 0.9, ("5", "0.025"): 0.7, ("6", "0.1"): 0.5, ("6", "0.025"): 0.3}
+    rows = pool_records(job(rate, detector__bit_depth=depth, fpr=fpr) for (depth, fpr), rate in rates.items())
+    ((table, grid),) = fpr_grids(rows)
+    assert table.header == ["attack", "detector", "at 2.5%", "at 10%"]
+    assert [[text.partition(" (")[0] for text in row] for row in table.rows[:3]] == [
+        ["pgd", "ebd bit_depth=5", "70.0%", "90.0%"],
+        ["pgd", "ebd bit_depth=6", "30.0%", "50.0%"],
+        ["clean images", "ebd bit_depth=5", "2.0%", "2.0%"],
+    ]
+    assert heat_maps(grid).figure().axes[0].images[0].get_array().tolist() == [[0.7, 0.9], [0.3, 0.5]]
+    assert not list(fpr_grids(rows[::2]))
+
+
 def test_kinds_of_file_have_a_board_each_and_meet_in_one_table(job):
     rows = pool_records([job(0.9), job(0.4, upload="JPEG 75 at own size")])
     assert ["JPEG 75" in board.title for board in make_boards(rows)] == [False, True]
@@ -228,4 +243,6 @@ def test_names_stay_text_in_each_form_of_a_table():
     table = Table("t", "s", ["name", "rate"], [[NAME, "1% ± 2"]])
     assert list(csv.reader(io.StringIO(table.csv())))[1] == ["s", f"'{NAME}", "1% ± 2"]
     assert r"| =1+1 \<b\>x\</b\> \$\\no\$ \_a\_ 5% \& \[c\|d\] | 1% ± 2 |" in table.markdown()
-    assert r"\$\textbackslash{}no\$ \_a\_ 5\% \& {[}c\textbar{}d] & 1\% $\pm$ 2 \\" in table.latex()
+    assert r"\$\textbackslash{}no\$ \_a\_ 5\% \& {[}c\textbar{}d] & $1{\scriptstyle\,\pm2}$ \\" in latex(
+        table, "t"
+    )

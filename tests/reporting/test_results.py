@@ -13,7 +13,9 @@ from advsieve.results import Result, Results
 from advsieve.results.files import read_results, result_csv
 from advsieve.results.pooling import pool_records
 from advsieve.results.result import HEADLINE
-from advsieve.sweeps.summary import group_seeds, print_summary, summary_tags
+from advsieve.sweeps.description import description
+from advsieve.sweeps.summary import group_seeds, print_summary, rankings
+from advsieve.tracking.store import Run
 
 SHIFTS = {("ebd", "fgsm"): 1, ("ebd", "pgd"): 4, ("sid", "fgsm"): 4, ("sid", "pgd"): 3}
 
@@ -61,6 +63,13 @@ def test_each_roc_curve_is_its_jobs(results):
     assert metrics.auc(*curve.get_data()) == pytest.approx(results[2].auroc, abs=0.002)
 
 
+def test_roc_curves_of_different_protocols_have_a_panel_each(result):
+    as_float = result(3)
+    as_float.conditions["pixels"] = "float"
+    panels = Results([result(1), as_float]).plot_roc().axes
+    assert [axes.get_title() for axes in panels] == ["pgd, 8-bit pixels", "pgd, float pixels"]
+
+
 def test_names_and_doubts_stay_text_in_a_notebook(result):
     name = r"<b>$\no$</b>"
     shown = Results([result(1, detector=name, attack=name, doubts=["<i>Odd.</i>"])])
@@ -79,9 +88,10 @@ def test_the_terminal_the_dashboard_the_report_and_python_agree_on_the_worst_cas
     assert leader["worst_detection_rate"] == pytest.approx(worst)
     cell = leaderboard(Results(made).boards()[0]).rows[0][1]
     assert cell.startswith(f"{worst:.1%} ± ")
-    print_summary(groups := group_seeds(jobs, made))
+    groups = group_seeds(jobs, made)
+    print_summary(groups, ranked := rankings(groups))
     assert capsys.readouterr().out.count(cell) == 2
-    assert cell in summary_tags(groups)["mlflow.note.content"]
+    assert cell in description(Run(None, "abc", "1"), groups, ranked, [])
 
 
 def test_seeds_that_ran_different_code_are_not_pooled(result):

@@ -1,13 +1,17 @@
 """A sweep's summary, in which users' text stays text."""
 
 import csv
+import html
 import io
 
 from PIL import Image
 
-from advsieve.sweeps.state import NO_RESULT
-from advsieve.sweeps.summary import Group, group_seeds, print_summary, summary_csv, summary_map, summary_tags
+from advsieve.sweeps.description import description
+from advsieve.sweeps.state import NO_RESULT, SweepState
+from advsieve.sweeps.summary import Group, group_seeds, print_summary, rankings, summary_csv, summary_map
+from advsieve.tracking.store import Run
 
+RUN = Run(None, "abc", "1")
 NAMES = ["=1+1", "[bold]x[/]", r"$\unknown$", "-0.5"]
 GROUPS = [Group({"model.name": name, "@key": value}, [], [NO_RESULT]) for name in NAMES for value in "ab"]
 
@@ -48,4 +52,30 @@ def test_a_summary_gives_the_method_that_ran_the_doubts_and_the_verdicts(result,
         ("queries", "at chance", "The mean fits badly."),
         ("orthogonal", "too few images to tell", ""),
     ]
-    assert summary_tags(groups)["doubts"] == "The mean fits badly."
+    assert "**Doubt:** The mean fits badly." in description(RUN, groups, rankings(groups), [])
+
+
+def test_on_the_dashboard():
+    page = description(RUN, GROUPS, [], [])
+    assert all(name in html.unescape(page) for name in NAMES)
+    assert not any(markup in page for markup in ("[bold]", "$", "@key"))
+
+
+def test_a_description_too_long_for_mlflow_keeps_its_figure_and_says_so(result):
+    one = result(1)
+    groups = [Group({"a": f"{a}" * 30, "b": str(b)}, [one], []) for a in range(60) for b in range(5)]
+    page = description(RUN, groups, [], ["roc.png"])
+    assert len(page) <= 8000
+    assert all(text in page for text in ("too long", "roc.png"))
+
+
+def test_jobs_names_start_with_what_tells_them_apart():
+    job = {
+        "detector": "sid",
+        "attack": "pgd",
+        "detector.layers": "3",
+        "attack.eps": "1",
+        "fit_attack.eps": "2",
+    }
+    name = SweepState("", [job | {"bit_depth": ""}], [], None, 1, None).run_name(0)
+    assert name == "sid pgd layers=3 attack.eps=1 fit_attack.eps=2"

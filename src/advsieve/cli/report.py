@@ -22,6 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="give the paired difference of these two, in place of the two leaders'",
     )
     parser.add_argument("--figures", choices=["svg", "pdf"], default="svg", help="the format of figure files")
+    parser.add_argument(
+        "--figure-width", type=float, metavar="INCHES", help="by default one column of a paper, or both"
+    )
     parser.add_argument("--full", action="store_true", help="leave out no figure, however long it takes")
     destination = parser.add_mutually_exclusive_group()
     destination.add_argument("--output", type=Path, metavar="DIR", help="by default under WORKDIR/reports")

@@ -4,6 +4,7 @@ import importlib
 import inspect
 import os
 import re
+import shlex
 import sys
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
@@ -21,7 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 from submitit.core.utils import FailedJobError, UncompletedJobError
 
 from advsieve.config.locations import CONF, EXPERIMENTS
-from advsieve.config.overrides import ROLES, SAME, TEXT_KEY, hydra_arguments, user_key
+from advsieve.config.overrides import ARGUMENTS, ROLES, SAME, TEXT_KEY, hydra_arguments, user_key
 from advsieve.config.startup import importing
 from advsieve.distributed.cluster import cluster
 from advsieve.distributed.stopping import Abort, until_command_ends
@@ -132,6 +133,7 @@ def run_hydra() -> None:
 
 def run(arguments: Sequence[str]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, where it would print a traceback and exit.
+    os.environ[ARGUMENTS] = shlex.join(arguments)
     sys.argv = ["advsieve run", *hydra_arguments(arguments)]
     try:
         with until_command_ends:

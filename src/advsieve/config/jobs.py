@@ -1,5 +1,6 @@
 """One job from its config to its files and its MLflow run."""
 
+import os
 from contextlib import chdir, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from advsieve.bundle.destination import is_bundle
-from advsieve.config.overrides import ROLES, user_key
+from advsieve.config.overrides import ARGUMENTS, ROLES, user_key
 from advsieve.config.presets import as_chosen
 from advsieve.distributed.cluster import cluster
 from advsieve.distributed.executor import open_executor
@@ -22,12 +23,14 @@ from advsieve.engine.plan import Plan, make_plan
 from advsieve.engine.result import conditions
 from advsieve.errors import InputError, NotRunError, explain, first_line
 from advsieve.logs import show_logs
-from advsieve.reporting.terminal import dashboard_hint, print_result, say, warn
+from advsieve.reporting.terminal import dashboard_hint, print_result, resume_command, say, warn
 from advsieve.results import Result
 from advsieve.results.record import RESULT
+from advsieve.results.settings import CHOICES, setting_texts
 from advsieve.results.text import describe, number
 from advsieve.runner import run_tracked
 from advsieve.sweeps.state import FAILURE, SweepState, write_json
+from advsieve.tracking.attempts import job_tags
 from advsieve.tracking.store import Run, Store
 from advsieve.workdir import Workdir, absolute, write_atomically
 
@@ -71,6 +74,10 @@ class Launch:
     def label(self) -> dict[str, Any]:
         return {"sweep": self.sweep and self.sweep.run_id, "number": self.number}
 
+    @property
+    def tags(self) -> dict[str, str]:
+        return job_tags(resume_command(os.environ.get(ARGUMENTS)), OmegaConf.to_container(self.config))
+
     def plan(self) -> Plan:
         plan = plan_job(self.config, self.choices, self.number if self.sweep else None)
         rank_count(plan.settings.trainer, parallel=False)
@@ -89,7 +96,7 @@ def run_alone(launch: Launch) -> None:
     if found := plan.data.describe():
         images = plan.model.preprocessing
         say(f"Found {found}. The model takes them as {' x '.join(map(str, images.shape))}.")
-    with Store(launch.workdir).run(plan.settings.study, describe(conditions(plan))) as run:
+    with Store(launch.workdir).run(plan.settings.study, describe(conditions(plan)), tags=launch.tags) as run:
         result = launch.measure(plan, run)
     print_result(result)
     if plan.settings.export:
@@ -99,11 +106,17 @@ def run_alone(launch: Launch) -> None:
 
 def run_in_sweep(launch: Launch, sweep: SweepState) -> None:
     """A failure is recorded for the summary, and does not reach Hydra, which would drop the other jobs."""
-    name = sweep.name(launch.number) or "job"
-    place = f"[{launch.number + 1}/{len(sweep.jobs)}] {name}"
+    place = f"[{launch.number + 1}/{len(sweep.jobs)}] {sweep.name(launch.number) or 'job'}"
+    study, name = str(launch.config.study), sweep.run_name(launch.number)
     try:
-        with Store(launch.workdir).run(str(launch.config.study), name, sweep.run_id) as run:
-            result = launch.measure(launch.plan(), run)
+        with Store(launch.workdir).run(study, name, sweep.run_id, launch.tags) as run:
+            try:
+                plan = launch.plan()
+            except Exception:  # The run would otherwise not say what it tried.
+                chosen = {key: launch.choices.get(key) for key in CHOICES}
+                run.log(setting_texts({k: v for k, v in sweep.jobs[launch.number].items() if v} | chosen))
+                raise
+            result = launch.measure(plan, run)
         say(f"{place}: detection rate {number('detection_rate', result.detection_rate)}")
     except Exception as error:
         not_run = isinstance(error, NotRunError)

@@ -10,6 +10,7 @@ from omegaconf import DictConfig
 
 from advsieve.arguments import validate
 from advsieve.bundle import check_sweep_destination
+from advsieve.config.overrides import ARGUMENTS
 from advsieve.config.preflight import check_jobs
 from advsieve.config.studies import sweep_jobs
 from advsieve.distributed import cluster
@@ -17,11 +18,22 @@ from advsieve.distributed.machine import rank_count, usable_cards
 from advsieve.distributed.settings import TrainerSettings
 from advsieve.distributed.stopping import until_command_ends
 from advsieve.distributed.submitit_gpus import hand_on_gpus
-from advsieve.errors import JobError, require
-from advsieve.reporting.terminal import dashboard_hint, say, warn
+from advsieve.errors import JobError, cause, require
+from advsieve.reporting.terminal import dashboard_hint, resume_command, say, warn
+from advsieve.sweeps.description import description, while_running
 from advsieve.sweeps.state import NO_RESULT, Failure, SweepState
-from advsieve.sweeps.summary import group_seeds, print_summary, summary_csv, summary_map, summary_tags
+from advsieve.sweeps.summary import (
+    all_results,
+    group_seeds,
+    print_summary,
+    rankings,
+    summary_csv,
+    summary_map,
+    summary_roc,
+)
+from advsieve.tracking.descriptions import COMMAND_TAG, DESCRIPTION_TAG, LONGEST
 from advsieve.tracking.store import Run, Store
+from advsieve.tracking.views import view_tag
 from advsieve.workdir import Workdir, absolute, write_atomically
 
 
@@ -72,7 +84,12 @@ def start(config: DictConfig) -> None:
     store, varied = Store(workdir), list(jobs[0])
     name = f"sweep over {', '.join(varied)}" if varied else "sweep"
     run = until_command_ends.enter_context(store.run(str(config.study), name))
-    run.log({"overrides": " ".join(config.hydra.overrides.task), "jobs": len(jobs)})
+    run.client.set_experiment_tag(run.experiment, *view_tag(run.id))
+    tags = {
+        COMMAND_TAG: resume_command(os.environ.get(ARGUMENTS))[:LONGEST],
+        DESCRIPTION_TAG: while_running(run),
+    }
+    run.log({"overrides": " ".join(config.hydra.overrides.task), "jobs": len(jobs)}, tags=tags)
     threads = torch.get_num_threads() if runs_here else None
     workers_parent = os.getpid() if "n_jobs" in launcher and at_once > 1 else None
     state = SweepState(run.id, jobs, [job.overrides for job in planned], threads, at_once, workers_parent)
@@ -88,8 +105,13 @@ def finish(state: SweepState, folder: Path, store: Store, run: Run, error: BaseE
     if error and not (isinstance(error, Exception) and any(each is not NO_RESULT for each in outcomes)):
         return
     groups, total = group_seeds(state.jobs, outcomes), len(outcomes)
-    print_summary(groups)
-    files = {"summary.csv": summary_csv(groups), "heat_map.png": summary_map(groups)}
+    ranked = rankings(groups)
+    print_summary(groups, ranked)
+    files = {
+        "summary.csv": summary_csv(groups),
+        "heat_map.png": summary_map(groups),
+        "roc.png": summary_roc(groups),
+    }
     written = {name: content for name, content in files.items() if content}
     for name, content in written.items():
         write_atomically(folder / name, content)
@@ -97,12 +119,16 @@ def finish(state: SweepState, folder: Path, store: Store, run: Run, error: BaseE
     failures = {number: each for number, each in enumerate(outcomes) if isinstance(each, Failure)}
     failed = {number: failure for number, failure in failures.items() if not failure.not_run}
     counts = {"jobs_finished": {0: total - len(failures)}, "jobs_failed": {0: len(failed)}}
-    run.log(series=counts, tags=summary_tags(groups))
+    tags = {
+        DESCRIPTION_TAG: description(run, groups, ranked, written),
+        "doubts": " ".join(all_results(groups).doubts),
+    }
+    run.log(series=counts, tags={name: text[:LONGEST] for name, text in tags.items() if text})
     say(f"Summary: {folder / 'summary.csv'}\n{dashboard_hint(store.workdir)}")
     for reason, count in Counter(failure.error for failure in failures.values() if failure.not_run).items():
         warn(f"{count} of {total} jobs were not run: {reason}")
     for number, failure in failed.items():
-        warn(f"[{number + 1}/{total}] {state.name(number)} failed: {failure.error.splitlines()[-1]}")
+        warn(f"[{number + 1}/{total}] {state.name(number)} failed: {cause(failure.error)}")
     if failed and not error:
         raise JobError(f"{len(failed)} of {total} jobs failed.")
     require(len(failures) < total or error, "No job could be run.")

@@ -14,6 +14,8 @@ from advsieve.errors import require
 from advsieve.workdir import absolute
 
 ROLES = {"fit_attack": "attack", "fit_model": "model", "source_model": "model"}
+ARGUMENTS = "ADVSIEVE_RUN_ARGUMENTS"
+"""The variable that holds them as typed, which launchers' workers inherit."""
 SAME = "same"
 """The empty choice that leaves a role to the job's own attack or model. Hydra cannot sweep over null."""
 TEXT_KEY = re.compile(

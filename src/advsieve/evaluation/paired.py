@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from advsieve.evaluation.calibration import Scores, calibrate
-from advsieve.evaluation.rates import UNMEASURABLE, Rate, Threshold, quantile_bounds
+from advsieve.evaluation.rates import TAIL, UNMEASURABLE, Rate, Threshold, quantile_bounds
 
 DRAWS = 1000
 
@@ -31,35 +32,67 @@ class JobScores:
 
     def resampled(self, fpr: float, weights: Scores, extra: Scores, draws: NDArray[np.int64]) -> Scores:
         """Return the lowest and highest detection rate under each row of `weights`, at a drawn threshold."""
-        threshold, counted = Threshold(self.calibration, fpr, self.clean), weights[:, self.success]
-        fewest, most = (
-            (counted * (self.adversarial > thresholds[draws, None])).sum(1)
-            for thresholds in (threshold.above, threshold.below)
-        )
-        return np.asarray(np.stack([fewest, most + extra]) / (counted.sum(1) + extra))
+        threshold = Threshold(self.calibration, fpr, self.clean)
+        # Few thresholds are distinct, so one product of matrices counts under all of them.
+        drawn = np.stack([threshold.above[draws], threshold.below[draws]])
+        distinct, places = np.unique(drawn, return_inverse=True)
+        flagged = weights @ ((self.attacked[:, None] > distinct) & self.success[:, None])
+        fewest, most = flagged[np.arange(len(weights)), places.reshape(drawn.shape)]
+        return np.asarray(np.stack([fewest, most + extra]) / (weights @ self.success + extra))
 
 
-def paired_difference(pairs: Sequence[tuple[JobScores, JobScores]], fpr: float) -> Rate:
-    """Return the first detection rate less the second, as the mean over `pairs`, one for each seed.
+@dataclass(frozen=True)
+class Resampled:
+    """A detection rate as the mean over seeds, with its lowest and highest value in each draw."""
+
+    value: float
+    lows: Scores
+    highs: Scores
+
+    def less(self, other: "Resampled") -> tuple[float, float, float]:
+        """Return the difference of the two rates, and its 95% interval."""
+        value = self.value - other.value
+        low, high = quantile_bounds(self.lows - other.highs, self.highs - other.lows)
+        return value, min(low, value), max(high, value)
+
+    def exceeds(self, other: "Resampled", tail: float) -> bool:
+        """Say whether this rate is the higher, with a chance of about `tail` of being wrong.
+
+        The draws are too few to reach far into the tail. So the interval's lower half is stretched, by as
+        much as a normal distribution's would be.
+        """
+        value, low, _ = self.less(other)
+        return bool(value > (value - low) * ndtri(tail) / ndtri(TAIL))
+
+
+class Resampling:
+    """Random draws for comparing jobs on the same `images`, under thresholds for one `fpr`.
 
     An image has one random weight in all jobs, so what makes it hard for both detectors cancels. As
     in `resampled_rates`, one more image on which they disagree keeps the interval open.
     """
+
+    def __init__(self, images: int, fpr: float) -> None:
+        generator, self.fpr = np.random.default_rng(3), fpr
+        self.weights = generator.exponential(size=(DRAWS, images))
+        self.extra = generator.exponential(size=DRAWS)
+        # Seeds share their clean images too, so a detector's thresholds move together in all of them.
+        self.draws = generator.permutation(2 * DRAWS).reshape(2, DRAWS)
+
+    def rate(self, seeds: Sequence[JobScores], side: int) -> Resampled:
+        """Return one job's rate. The two that are compared take `side` 0 and 1, whose thresholds differ."""
+        drawn = [each.resampled(self.fpr, self.weights, self.extra, self.draws[side]) for each in seeds]
+        return Resampled(
+            float(np.mean([each.detection_rate(self.fpr) for each in seeds])), *np.mean(drawn, 0)
+        )
+
+
+def paired_difference(pairs: Sequence[tuple[JobScores, JobScores]], fpr: float) -> Rate:
+    """Return the first detection rate less the second, as the mean over `pairs`, one for each seed."""
     pairs = [pair for pair in pairs if all(scores.success.any() for scores in pair)]
     if not pairs:
         return UNMEASURABLE
-    generator = np.random.default_rng(3)
-    weights = generator.exponential(size=(DRAWS, len(pairs[0][0].success)))
-    extra, lows, highs = generator.exponential(size=DRAWS), [], []
-    # Seeds share their clean images too, so a detector's thresholds move together in all of them.
-    draws = generator.permutation(2 * DRAWS).reshape(2, DRAWS)
-    for pair in pairs:
-        (low, high), (rival_low, rival_high) = (
-            scores.resampled(fpr, weights, extra, own) for scores, own in zip(pair, draws, strict=True)
-        )
-        lows.append(low - rival_high)
-        highs.append(high - rival_low)
-    value = float(np.mean([one.detection_rate(fpr) - other.detection_rate(fpr) for one, other in pairs]))
-    low, high = quantile_bounds(np.mean(lows, 0), np.mean(highs, 0))
+    resampling = Resampling(len(pairs[0][0].success), fpr)
+    one, other = (resampling.rate(seeds, side) for side, seeds in enumerate(zip(*pairs, strict=True)))
     images = min(int(scores.success.sum()) for pair in pairs for scores in pair)
-    return Rate(value, min(low, value), max(high, value), None, images)
+    return Rate(*one.less(other), None, images)

@@ -1,6 +1,7 @@
 """A job's figures, as PNG. Layouts are fixed, because fitting one takes longer than drawing it."""
 
 import io
+import textwrap
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
@@ -41,16 +42,16 @@ def png(figure: Figure) -> bytes:
 
 
 @cache
-def caption_font() -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(str(findfont("DejaVu Sans")), 13)
+def caption_font(size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(str(findfont("DejaVu Sans")), size)
 
 
 @cache
 def frame(across: str, upward: str) -> tuple[Figure, Axes]:
     """Kept for all of a sweep's jobs: building axes and their ticks takes as long as drawing them."""
     figure = Figure((6.4, 4.2), dpi=110)
-    axes = figure.add_axes((0.11, 0.12, 0.85, 0.78))
-    axes.xaxis.set_label_coords(0.5, -0.1)
+    axes = figure.add_axes((0.11, 0.12, 0.85, 0.72))
+    axes.xaxis.set_label_coords(0.5, -0.105)
     axes.yaxis.set_label_coords(-0.088, 0.5)
     axes.set_title("", y=1)
     axes.set(xlabel=across, ylabel=upward)
@@ -62,8 +63,13 @@ def chart(title: str, across: str, upward: str) -> tuple[Figure, Axes]:
     figure, axes = frame(across, upward)
     for drawn in [*axes.lines, *axes.patches, *axes.texts, *figure.texts]:
         drawn.remove()
-    figure.text(0.5, 0.95, title, ha="center", va="center", size=9, parse_math=False)
+    figure.text(0.5, 0.955, textwrap.fill(title, 90), ha="center", va="center", size=9, parse_math=False)
     return figure, axes
+
+
+def legend_above(axes: Axes) -> None:
+    """No place within the axes is safe from a curve."""
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, borderaxespad=0.1)
 
 
 def roc_figure(title: str, part: ScoredPart, threshold: float) -> bytes:
@@ -76,7 +82,7 @@ def roc_figure(title: str, part: ScoredPart, threshold: float) -> bytes:
         axes.plot(*point, "o", color=CLEAN, label="calibrated threshold", clip_on=False)
     else:
         axes.text(0.5, 0.7, "No attack succeeded.", ha="center", transform=axes.transAxes)
-    axes.legend(loc="center left", frameon=False)
+    legend_above(axes)
     return png(figure)
 
 
@@ -96,8 +102,8 @@ def histogram_figure(title: str, part: ScoredPart, threshold: float) -> bytes:
     axes.axvline(threshold, color=NEUTRAL, linestyle="--", label="threshold")
     axes.locator_params(nbins=5)
     margin = (edges[-1] - edges[0]) / 30
-    axes.set(xlim=(edges[0] - margin, edges[-1] + margin), ylim=(0, 1.15 * highest))
-    axes.legend(loc="upper center", ncols=3, framealpha=1, edgecolor="none", borderaxespad=0)
+    axes.set(xlim=(edges[0] - margin, edges[-1] + margin), ylim=(0, 1.05 * highest))
+    legend_above(axes)
     return png(figure)
 
 
@@ -106,12 +112,14 @@ def examples_figure(title: str, clean: Tensor, adversarial: Tensor, captions: Se
     change = as_float(adversarial) - as_float(clean)
     stretched = 0.5 + change / (2 * change.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12))
     side = max(128, clean.shape[-1])
-    step, left, top = side + 6, 100, 36
-    sheet = Image.new("RGB", (left + step * max(5, len(clean)), top + 3 * step + 58), "white")
+    # The page shrinks a large sheet to fit, so its text grows with it.
+    size = side // 9
+    step, left, top = side + size // 2, 7 * size, 3 * size
+    sheet = Image.new("RGB", (left + step * max(5, len(clean)), top + 3 * step + 4 * size + 4), "white")
     write = partial(
-        ImageDraw.Draw(sheet).text, fill="black", font=caption_font(), align="center", anchor="mm"
+        ImageDraw.Draw(sheet).text, fill="black", font=caption_font(size), align="center", anchor="mm"
     )
-    write((sheet.width / 2, top / 2), title)
+    write((sheet.width / 2, top / 2), textwrap.fill(title, 95))
     for row, (name, images) in enumerate(
         {"clean": clean, "adversarial": adversarial, "change,\nstretched": stretched}.items()
     ):
@@ -120,7 +128,7 @@ def examples_figure(title: str, clean: Tensor, adversarial: Tensor, captions: Se
             tile = to_pillow(image).resize((side, side), Image.Resampling.NEAREST)
             sheet.paste(tile, (left + column * step, top + row * step))
     for column, caption in enumerate(captions):
-        write((left + column * step + side / 2, top + 3 * step + 25), caption)
+        write((left + column * step + side / 2, top + 3 * step + 1.8 * size), caption)
     return encode(sheet)
 
 

@@ -4,24 +4,17 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from advsieve.evaluation.rates import Chance
 from advsieve.results import Result
-from advsieve.results.text import LABELS, describe, interval, number
+from advsieve.results.text import CHANCE, LABELS, describe, interval, knowledge, number
 from advsieve.workdir import DEFAULT_WORKDIR, Workdir
-
-CHANCE: dict[Chance | None, str] = {
-    Chance.AT: "Detection is at chance.",
-    Chance.UNKNOWN: "There are too few images to tell whether detection is above chance.",
-}
 
 
 def say(message: str) -> None:
@@ -35,12 +28,22 @@ def warn(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def dashboard_hint(workdir: Workdir) -> str:
-    program = (
+def program() -> str:
+    return (
         "advsieve" if shutil.which("advsieve") else os.path.relpath(Path(sys.executable).parent / "advsieve")
     )
+
+
+def resume_command(arguments: str | None) -> str:
+    """Return what repeats `advsieve run` with these quoted `arguments` from any folder, if they are known."""
+    if arguments is None:
+        return ""
+    return f"cd {shlex.quote(str(Path.cwd()))} && {shlex.quote(program())} run {arguments}"
+
+
+def dashboard_hint(workdir: Workdir) -> str:
     place = [] if workdir == Workdir.at(DEFAULT_WORKDIR) else ["--workdir", str(workdir.path)]
-    return f"Dashboard: {shlex.join([program, 'ui', *place])}"
+    return f"Dashboard: {shlex.join([program(), 'ui', *place])}"
 
 
 def line_width() -> int:
@@ -66,14 +69,6 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]
     say("\n".join(["", title, "", *map(str.rstrip, capture.get().splitlines()), ""]))
 
 
-def fitted_on(conditions: Mapping[str, Any]) -> list[str]:
-    """Say which attacks the detector has learnt from, if any."""
-    given, own = conditions.get("fit_attack"), conditions.get("own_attacks")
-    sources = [f"{given} against {conditions['fit_model']}"] if given else []
-    sources += [f"its own attacks: {own}"] if own else []
-    return [f"The detector was fitted on {source}." for source in sources]
-
-
 def print_result(result: Result) -> None:
     conditions, rows = result.conditions, []
     for name, label in LABELS.items():
@@ -86,9 +81,8 @@ def print_result(result: Result) -> None:
         f"Threshold {result.threshold:.5g}, for {conditions['fpr'] * 100:g}% false positives, "
         f"from {result.samples['calibration']} clean images."
     )
-    for sentence in fitted_on(conditions):
+    for sentence in knowledge(conditions):
         say(sentence)
-    say("The attack " + ("knew" if conditions["attack_knew_detector"] else "did not know") + " the detector.")
     if result.wins:
         say("First to evade: " + ", ".join(f"{name} {count}" for name, count in result.wins.items()) + ".")
     if passed := [name for name, check in result.checks.items() if not check.failed]:

@@ -8,7 +8,7 @@ from advsieve.errors import require
 from advsieve.evaluation.curves import roc
 from advsieve.results.boards import BUDGETS, DETECTION, EVASION, FALSE_POSITIVES, Board, make_boards
 from advsieve.results.comparing import check_pair, differences
-from advsieve.results.naming import Names
+from advsieve.results.naming import Names, protocol_differences
 from advsieve.results.pooling import Row, pool_records, pool_seeds
 from advsieve.results.result import HEADLINE, Result
 from advsieve.results.text import LABELS, written
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+MOST_PANELS = 12
 ADAPTIVE = (EVASION, "robust_accuracy", *BUDGETS.values(), *BUDGETS)
 
 
@@ -129,15 +130,23 @@ class Results(Sequence[Result]):
         )
 
     def plot_roc(self) -> "Figure":
-        """Return a Matplotlib figure with a panel for each attack, and in it a curve for each job."""
+        """Return a Matplotlib figure with a panel for each attack and protocol, and in it a curve a job.
+
+        Where those would be more than twelve panels, the attacks of one protocol share theirs.
+        """
         from advsieve.results.drawing import roc_panels
 
+        named = self.named()
+        protocols = protocol_differences([row for _, row, _ in named], ["fpr"])
+        titles = [[names.attack(row), *own] for (_, row, names), own in zip(named, protocols, strict=True)]
+        if len(set(map(tuple, titles))) > MOST_PANELS:
+            titles = [["every attack", *own] for own in protocols]
         panels: dict[str, list[tuple[str, Any]]] = {}
-        for _, row, names in self.named():
+        for (_, row, names), title in zip(named, titles, strict=True):
             scores = row.records[0].scores()
             if scores.success.any():
                 curve = roc(scores.clean, scores.adversarial)
-                panels.setdefault(names.attack(row), []).append((names.detector(row), curve))
+                panels.setdefault(", ".join(title), []).append((names.detector(row), curve))
         require(panels, "No attack worked, so there is no ROC curve. Try a stronger attack.")
         return roc_panels(panels, max(result.samples[result.conditions["report_on"]] for result in self))
 

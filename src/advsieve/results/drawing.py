@@ -1,6 +1,8 @@
 """What all figures of results have in common."""
 
 import io
+import math
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -55,16 +57,21 @@ def roc_panels(
 ) -> Figure:
     """Draw a panel for each title in `panels`, with its named curves, and one legend under them all."""
     columns, rows = min(3, len(panels)), -(-len(panels) // 3)
-    figure = NotebookFigure((max(5, 3.6 * columns), 0.6 + 3 * rows), layout="constrained")
     legend, lines = styles(name for curves in panels.values() for name, _ in curves), {}
+    width = max(5, 3.6 * columns)
+    entries_a_line = max(1, int(11 * width) // (7 + max(map(len, legend))))
+    height = 0.2 + 0.23 * math.ceil(len(legend) / entries_a_line) + 3 * rows
+    figure = NotebookFigure((width, height), layout="constrained")
     for place, (title, curves) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, place, xlabel="false-positive rate", ylabel="detection rate")
-        axes.set_title(title, parse_math=False)
+        axes.set_title(textwrap.fill(title, 36), size=11, y=1, parse_math=False)
         lowest = roc_axes(axes, clean_images)
         for name, (false_positives, detections) in curves:
             points = np.maximum(false_positives, lowest), detections
             (lines[name],) = axes.plot(*points, label=name, markevery=0.15, **legend[name])
-    shown = figure.legend(lines.values(), lines, loc="outside lower center", ncols=1 + columns, frameon=False)
+    shown = figure.legend(
+        lines.values(), lines, loc="outside lower center", ncols=entries_a_line, frameon=False
+    )
     for text in shown.get_texts():
         text.set_parse_math(False)
     return figure

@@ -9,8 +9,60 @@ from advsieve.results.pooling import PROTOCOL, Row, group_by
 from advsieve.results.settings import METHOD, NORM, family_of, setting_number
 
 PIXELS = {"uint8": "8-bit pixels", "float": "float pixels"}
+PRINTED = {
+    **{name: name.upper() for name in ("fgsm", "bim", "pgd", "mim", "apgd", "cw", "uap", "jpeg")},
+    **{name: name.upper() for name in ("ebd", "sid", "esrm", "cpr", "beyond", "mnist", "svhn", "cnn")},
+    "autoattack": "AutoAttack",
+    "cw_carlini": "CW (Carlini's settings)",
+    "cw_least_likely": "CW (least likely)",
+    "cw_next": "CW (next class)",
+    "deepfool": "DeepFool",
+    "deepfool_paper": "DeepFool (paper's settings)",
+    "difgsm": "DI-FGSM",
+    "jpeg_aware": "JPEG-aware",
+    "low_frequency": "Low-frequency",
+    "onepixel": "One-pixel",
+    "pgd_l2": "PGD-L2",
+    "sparsefool": "SparseFool",
+    "square": "Square",
+    "disagreement": "Disagreement",
+    "ebd_deflection": "EBD (deflection)",
+    "ebd_median": "EBD (median)",
+    "ebd_non_local": "EBD (non-local means)",
+    "ebd_purifier": "EBD (purifier)",
+    "espam": "ESPAM",
+    "fadetector": "FADetector",
+    "feature_squeezing": "Feature squeezing",
+    "high_pass_resnet": "High-pass ResNet",
+    "lhe_paper": "LHE-ResNet (paper's settings)",
+    "lhe_resnet": "LHE-ResNet",
+    "magnet": "MagNet",
+    "mahalanobis": "Mahalanobis",
+    "max_softmax": "Max softmax",
+    "multilid": "multiLID",
+    "sieve": "Sieve",
+    "sieve_blind": "Sieve (blind)",
+    "sieve_robust": "Sieve (robust)",
+    "spectral": "Spectral",
+    "trapdoor": "Trapdoor",
+    "cifar10": "CIFAR-10",
+    "cifar100": "CIFAR-100",
+    "imagenet": "ImageNet",
+    "mnist_sample": "MNIST sample",
+    "tiny_imagenet": "Tiny ImageNet",
+    "inception_resnet_v2": "Inception-ResNet-v2",
+    **{f"resnet{depth}": f"ResNet-{depth}" for depth in ("20", "50", "152", "152v2")},
+    **{f"vgg{depth}": f"VGG-{depth}" for depth in (16, 19)},
+    "bit_depth": "bit depth",
+}
+"""How papers print the shipped choices. Any other name is printed as it is typed."""
 # With more differences than this, a name lists only those from the most common settings.
 LISTED_IN_FULL = 2
+
+
+def display(text: str) -> str:
+    """Return `text` with each shipped name as a paper prints it. The values of settings stay as typed."""
+    return re.sub(r"(?<![^\s(])\w+(?=\.?$|[\s,;:=)])", lambda word: PRINTED.get(word[0], word[0]), text)
 
 
 def natural(text: str) -> tuple[object, ...]:
@@ -98,6 +150,15 @@ def protocol_titles(groups: Sequence[Row], without: Sequence[str] = ()) -> list[
         ]
         titles.append(", ".join([title(row), *differing]))
     return titles
+
+
+def protocol_differences(rows: Sequence[Row], without: Sequence[str]) -> list[list[str]]:
+    """Return, for each row, the parts of its protocol's title that not all rows share."""
+    firsts = {row.identity(*PROTOCOL, without=without): row for row in rows}
+    titles = [title.split(", ") for title in protocol_titles(list(firsts.values()), without)]
+    own = [[part for part in title if not all(part in other for other in titles)] for title in titles]
+    by_protocol = dict(zip(firsts, own, strict=True))
+    return [by_protocol[row.identity(*PROTOCOL, without=without)] for row in rows]
 
 
 def settings_text(row: Row, family: str) -> str:

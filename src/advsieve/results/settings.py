@@ -9,6 +9,7 @@ from advsieve.errors import require
 
 SettingTexts = Mapping[str, str]
 Wanted = Mapping[str, Sequence[str]]
+CHOICES = ("dataset", "model", "attack", "detector")
 SHORT_KEYS = {"eps": "attack.eps", "bit_depth": "detector.bit_depth"}
 NORM = "attack.norm"
 METHOD = "attack.method"

@@ -1,7 +1,7 @@
 """How metrics and conditions are written, wherever they are shown."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from advsieve.evaluation.rates import Chance, Rate
@@ -34,6 +34,10 @@ FAILED_CHECKS, WIN_RATE = "failed_checks", "_win_rate"
 UNMEASURABLE, NOT_RUN = "not measurable", "not run"
 MARKS: dict[Chance | None, str] = {Chance.AT: "* ", Chance.UNKNOWN: "? "}
 MEANINGS = {"* ": "* marks detection at chance.", "? ": "? marks too few images to tell it from chance."}
+CHANCE: dict[Chance | None, str] = {
+    Chance.AT: "Detection is at chance.",
+    Chance.UNKNOWN: "There are too few images to tell whether detection is above chance.",
+}
 
 
 def explain_marks(rows: Iterable[Iterable[str]]) -> list[str]:
@@ -47,6 +51,13 @@ def win_rates(rates: Mapping[str, Rate]) -> dict[str, str]:
     return {
         name.removesuffix(WIN_RATE): name for name in rates if name.endswith(WIN_RATE) and rates[name].value
     }
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """Return `a, b and c`. Past the `most` that are named, the others are counted."""
+    *first, last = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names
+    comma = "; " if any("," in name for name in first) else ", "
+    return f"{comma.join(first)} and {last}" if first else last
 
 
 def duration(seconds: float) -> str:
@@ -102,6 +113,15 @@ def describe(conditions: Mapping[str, Any]) -> str:
         f"{conditions['detector']} against {attack} on {conditions['dataset']}, {conditions['model']}, "
         f"pixels={conditions['pixels']}"
     )
+
+
+def knowledge(conditions: Mapping[str, Any]) -> list[str]:
+    """Say which attacks the detector has learnt from, if any, and whether the attack knew it."""
+    given, own = conditions.get("fit_attack"), conditions.get("own_attacks")
+    sources = [f"{given} against {conditions['fit_model']}"] if given else []
+    sources += [f"its own attacks: {own}"] if own else []
+    knew = "knew" if conditions["attack_knew_detector"] else "did not know"
+    return [*(f"The detector was fitted on {each}." for each in sources), f"The attack {knew} the detector."]
 
 
 def class_caption(name: str | int, letters: int = 15) -> str:

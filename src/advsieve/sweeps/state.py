@@ -1,6 +1,7 @@
 """What a sweep and its jobs tell each other through files, since they may run on different machines."""
 
 import json
+from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, Self
 
 from advsieve.results import Result
 from advsieve.results.record import RESULT
+from advsieve.results.settings import CHOICES
 from advsieve.workdir import write_atomically
 
 SWEEP, FAILURE = "sweep.json", "failure.json"
@@ -50,6 +52,16 @@ class SweepState:
     def name(self, number: int) -> str:
         return " ".join(f"{key}={value}" for key, value in self.jobs[number].items() if value)
 
+    def run_name(self, number: int) -> str:
+        """Return a name whose first letters tell jobs apart, as the dashboard shows only some twenty."""
+        endings = Counter(key.rpartition(".")[2] for key in self.jobs[number])
+        words = []
+        for key, value in self.jobs[number].items():
+            short = ending if endings[ending := key.rpartition(".")[2]] == 1 else key
+            if value:
+                words.append(value if key in (*CHOICES, "pixels") else f"{short}={value}")
+        return " ".join(words) or "job"
+
     def outcomes(self, folder: Path) -> list[Result | Failure]:
         """Return how each of this sweep's jobs ended. A reused folder may also hold the jobs of others."""
         outcomes: list[Result | Failure] = [NO_RESULT] * len(self.jobs)
@@ -58,6 +70,6 @@ class SweepState:
                 content = json.loads(path.read_bytes())
                 if (job := content.pop("job"))["sweep"] == self.run_id:
                     outcomes[job["number"]] = (
-                        Failure(**content) if path.name == FAILURE else Result(**content)
+                        Failure(**content) if path.name == FAILURE else Result(**content, folder=path.parent)
                     )
         return outcomes

@@ -1,15 +1,15 @@
 """A sweep's results in one table, with seeds pooled as in the report."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from advsieve.reporting.figures import heat_map
-from advsieve.reporting.report.leaderboard import TIMINGS, leaderboard
+from advsieve.reporting.figures import heat_map, png
+from advsieve.reporting.report.leaderboard import TIMINGS, judged_leaderboard
 from advsieve.reporting.report.table import Table
 from advsieve.reporting.terminal import fits, print_table, say
 from advsieve.results import Result, Results
@@ -42,7 +42,6 @@ LAYOUTS = [
 OF_THE_ATTACK = ("dataset", "model", "source_model", "attack", "attack_method", "eps", "pixels", "upload")
 CONDITIONS = (*OF_THE_ATTACK, "detector", "fit_attack", "fit_model", "fpr", "report_on")
 LARGEST_MAP = 60
-LONGEST_TAG = 8000
 
 
 @dataclass(frozen=True)
@@ -113,12 +112,12 @@ def all_results(groups: Sequence[Group]) -> Results:
 
 def rankings(groups: Sequence[Group]) -> list[Table]:
     """Return the report's leaderboard for each protocol under which there is more than one job to rank."""
-    tables = [leaderboard(board) for board in all_results(groups).boards() if len(board.rows) > 1]
+    tables = [judged_leaderboard(board) for board in all_results(groups).boards() if len(board.rows) > 1]
     end = -len(TIMINGS)
     return [replace(t, header=t.header[:end], rows=[row[:end] for row in t.rows]) for t in tables]
 
 
-def print_summary(groups: Sequence[Group]) -> None:
+def print_summary(groups: Sequence[Group], ranked: Sequence[Table] = ()) -> None:
     pooled = any(len(group.results) + len(group.failures) > 1 for group in groups)
     # An adaptive attack's method may differ between jobs although the sweep did not vary it.
     methods = {group.condition("attack_method") for group in groups} - {None}
@@ -139,20 +138,11 @@ def print_summary(groups: Sequence[Group]) -> None:
     say("Brackets hold 95% intervals." + (" ± is the standard deviation over seeds." if pooled else ""))
     for sentence in explain_marks(rows):
         say(sentence)
-    for table in rankings(groups):
+    for table in ranked:
         print_table(f"Leaderboard over the attacks: {table.scope}", table.header, table.rows, table.labels)
+        say(table.verdict)
     for doubt in all_results(groups).doubts:
         say(f"Doubt: {doubt}")
-
-
-def summary_tags(groups: Sequence[Group]) -> dict[str, str]:
-    """Return the tags of the sweep's MLflow run: the leaderboards as its description, and its doubts."""
-    description = ""
-    for table in rankings(groups):
-        if len(description + table.markdown()) < LONGEST_TAG:
-            description += f"{table.markdown()}\n"
-    tags = {"mlflow.note.content": description, "doubts": " ".join(all_results(groups).doubts)}
-    return {name: text for name, text in tags.items() if text}
 
 
 def summary_csv(groups: Sequence[Group]) -> bytes:
@@ -170,13 +160,26 @@ def summary_csv(groups: Sequence[Group]) -> bytes:
     return csv_bytes((line.values() for line in lines), list(lines[0]))
 
 
-def summary_map(groups: Sequence[Group]) -> bytes | None:
-    """Return a heat map with the last varied setting across, if two or more vary and it stays readable."""
-    *down, across = list(groups[0].varied) or [""]
-    columns: dict[str, dict[str, float | None]] = {}
+def grid(groups: Sequence[Group], shown: Callable[[Group], object]) -> pd.DataFrame:
+    """Return what is `shown` of each group, with the last varied setting across and the others down."""
+    *down, across = groups[0].varied
+    columns: dict[str, dict[str, object]] = {}
     for group in groups:
         row = ", ".join(filter(None, map(group.labels.get, down)))
-        columns.setdefault(group.labels.get(across, ""), {})[row] = group.row[DETECTION].value
-    rates = pd.DataFrame(columns).rename_axis(index=", ".join(down), columns=across)
+        columns.setdefault(group.labels.get(across, ""), {})[row] = shown(group)
+    return pd.DataFrame(columns).rename_axis(index=", ".join(down), columns=across)
+
+
+def summary_map(groups: Sequence[Group]) -> bytes | None:
+    """Return the detection rates as a heat map, if two or more settings vary and it stays readable."""
+    if len(groups[0].varied) < 2:
+        return None
+    rates = grid(groups, lambda group: group.row[DETECTION].value)
     title = f"detection rate\n{textwrap.fill(shared_conditions(groups), 70)}"
-    return heat_map(title, rates) if down and max(rates.shape) <= LARGEST_MAP else None
+    return heat_map(title, rates) if max(rates.shape) <= LARGEST_MAP else None
+
+
+def summary_roc(groups: Sequence[Group]) -> bytes | None:
+    """Return one figure with the ROC curve of every job in which an attack worked, if there is any."""
+    results = all_results(groups)
+    return png(results.plot_roc()) if any(each.detection_rate is not None for each in results) else None

@@ -8,12 +8,17 @@ import numpy as np
 
 from advsieve.evaluation.curves import sweep
 from advsieve.results import Result
+from advsieve.results.result import HEADLINE
 from advsieve.results.settings import METHOD, setting_texts
+from advsieve.results.text import CHANCE, LABELS, describe, knowledge, written
+from advsieve.tracking.descriptions import DESCRIPTION_TAG, RUNNING, figure, joined, table, text
 from advsieve.tracking.store import Run
+from advsieve.tracking.views import run_page
 
 # Steps are whole numbers, so the sweep is charted in hundredths of a percent.
 STEPS_IN_ONE = 10_000
 CHARTED_POINTS = 60
+MAIN_RATES = ("detection_rate", "false_positive_rate")
 
 Series = dict[str, dict[int, float]]
 
@@ -23,6 +28,30 @@ def log_settings(run: Run, config: Mapping[str, Any], conditions: Mapping[str, A
     texts = setting_texts(config) | setting_texts(conditions)
     # A parameter cannot be changed, so the attack's method waits for the result.
     run.log({key: text for key, text in texts.items() if key != METHOD and ".suggested." not in key})
+
+
+def log_stage(run: Run, stage: str) -> None:
+    """Say on a running job's page what it is doing. That also tells where it was, should it be killed."""
+    run.log(tags={"stage": stage, DESCRIPTION_TAG: f"{RUNNING} It is {stage}."})
+
+
+def description(run: Run, result: Result) -> str:
+    """Return the top of a job's page: its headline metrics, its doubts and its ROC curve."""
+    names = [name for name in (*MAIN_RATES, "evasion_rate") if name in result.rates]
+    names += [name for name in HEADLINE if name not in names]
+    rates = table([LABELS[name] for name in names], [[written(name, result.rates[name]) for name in names]])
+    notes = ["Brackets hold 95% intervals.", CHANCE.get(result.chance, ""), *knowledge(result.conditions)]
+    sweep = result.job.get("sweep")
+    return joined(
+        [
+            f"**{text(describe(result.conditions))}**",
+            rates,
+            text(" ".join(notes)),
+            *(f"**Doubt:** {text(doubt)}" for doubt in result.doubts),
+            figure(run.id, "roc.png", "Detection rate against false-positive rate"),
+            f"[The sweep that this job belongs to]({run_page(run.experiment, sweep)})" if sweep else "",
+        ]
+    )
 
 
 def result_metrics(result: Result) -> Series:
@@ -47,7 +76,7 @@ def sweep_series(result: Result) -> Series:
     steps = (rates[rows] * STEPS_IN_ONE).round().astype(int).tolist()
     return {
         f"fpr_sweep/{name}": dict(zip(steps, table[name][rows].tolist(), strict=True))
-        for name in ("detection_rate", "false_positive_rate")
+        for name in MAIN_RATES
         if not np.isnan(table[name]).any()
     }
 
@@ -64,13 +93,14 @@ def training_series(result: Result) -> Series:
 
 def log_result(run: Run, result: Result, files: Mapping[str, bytes]) -> None:
     """Log a finished job's `result` and its `files`, by name, to `run`."""
-    tags = {"chance": result.chance, "doubts": " ".join(result.doubts)}
+    tags = {"chance": result.chance, "doubts": " ".join(result.doubts), "stage": "finished"}
+    tags[DESCRIPTION_TAG] = description(run, result)
     tags |= {f"code.{role}": digest for role, digest in result.code.items()}
     parameters = {}
     if method := result.settings.get(METHOD):
         parameters[METHOD] = method
         name = run.client.get_run(run.id).info.run_name
-        tags["mlflow.runName"] = re.sub(rf"(?<!\S){METHOD}=\S+", lambda _: f"{METHOD}={method}", name)
+        tags["mlflow.runName"] = re.sub(r"(?<!\S)((?:attack\.)?method=)\S+", rf"\g<1>{method}", name, count=1)
     series = result_metrics(result) | sweep_series(result) | training_series(result)
-    run.log(parameters, series, {name: str(text) for name, text in tags.items() if text})
+    run.log(parameters, series, {name: str(value) for name, value in tags.items() if value})
     run.attach(files)

@@ -1,6 +1,7 @@
 """Reading jobs from the MLflow store."""
 
 import json
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,23 +15,12 @@ from mlflow.exceptions import MlflowException
 
 from advsieve.errors import InputError, first_line, require
 from advsieve.results.record import FORMAT, RECORD, Record
-from advsieve.results.settings import METHOD, Wanted, matches
-from advsieve.tracking.store import NOT_RUN_TAG, Store, all_pages, require_runs, store_errors
+from advsieve.results.settings import Wanted, matches
+from advsieve.tracking.attempts import Gap, find_gaps
+from advsieve.tracking.store import Store, all_pages, require_runs, store_errors
 from advsieve.workdir import Workdir
 
 PAGE = 5000
-# Where files are does not make it another job, and only a finished run has its attack's method.
-INCIDENTAL = ("workdir", "data_root", "export", "path", "checkpoint", METHOD)
-
-
-@dataclass(frozen=True)
-class Gap:
-    """A run that gave the report nothing."""
-
-    study: str
-    subject: str
-    outcome: str
-    reason: str
 
 
 @dataclass
@@ -64,25 +54,6 @@ def search(store: Store, experiments: Sequence[str], query: str) -> Iterator[Any
         raise
 
 
-def attempt(run: Any) -> object:
-    """Return what a run tried, wherever its files were, so that a success replaces an earlier failure."""
-    parameters = {key: value for key, value in run.data.params.items() if not key.endswith(INCIDENTAL)}
-    return run.info.experiment_id, frozenset(parameters.items()) or run.info.run_name
-
-
-def gap(study: str, run: Any) -> Gap:
-    tags, parameters = run.data.tags, run.data.params
-    subject = (
-        ", ".join(filter(None, map(parameters.get, ("dataset", "model", "detector")))) or run.info.run_name
-    )
-    if run.info.status == "FINISHED":
-        return Gap(study, subject, "unreadable", f"Its {RECORD} is missing or damaged. Run the job again.")
-    if "error" in tags:
-        reason = tags["error"].strip().rpartition("\n")[2]
-        return Gap(study, subject, "not run" if NOT_RUN_TAG in tags else "failed", reason)
-    return Gap(study, subject, "unfinished", "It is still running, or was stopped.")
-
-
 def read_record(store: Store, study: str, run: Any) -> Record | None:
     if run.info.status != "FINISHED":
         return None
@@ -97,9 +68,9 @@ def read_record(store: Store, study: str, run: Any) -> Record | None:
 def read_runs(workdir: Workdir, studies: Sequence[str], selection: Wanted, query: str) -> Found:
     """Return the jobs of `studies`, or of all, oldest first."""
     require_runs(workdir)
-    store, found = Store(workdir), Found()
-    gaps: dict[object, Gap] = {}
-    done: set[object] = set()
+    store, found, failures, successes = Store(workdir), Found(), [], []
+    if os.access(workdir.locks, os.W_OK):
+        store.close_abandoned_runs()
     with store_errors():
         names = {each.experiment_id: each.name for each in store.experiments()}
         known = sorted(set(names.values()) - {"Default"})
@@ -112,10 +83,10 @@ def read_runs(workdir: Workdir, studies: Sequence[str], selection: Wanted, query
                 continue  # Another program's run, or a sweep's parent.
             study = names[run.info.experiment_id]
             if record := read_record(store, study, run):
-                done |= {attempt(run), (run.info.experiment_id, run.info.run_name)}
+                successes.append(run)
                 if matches({**run.data.params, **record.settings}, selection):
                     found.records.append(record)
             elif matches(run.data.params, selection):
-                gaps[attempt(run)] = gap(study, run)
-    found.gaps = [each for key, each in gaps.items() if key not in done]
+                failures.append(run)
+    found.gaps = find_gaps(failures, successes, names)
     return found

@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import signal
+import socket
 import sqlite3
 import tempfile
 import time
@@ -18,13 +20,15 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
-from advsieve.errors import JobError, NotRunError, explain, first_line, require
+from advsieve.distributed.stopping import Stopped
+from advsieve.errors import JobError, NotRunError, cause, explain, first_line, require
+from advsieve.tracking.descriptions import DESCRIPTION_TAG, PROCESS_TAG, RUNNING, ending
+from advsieve.tracking.views import PARENT_TAG, view_tag
 from advsieve.workdir import Workdir
 
 LEASE_TAG, NOT_RUN_TAG = "advsieve.lease", "advsieve.not_run"
 ARTIFACT_COLUMNS = {"experiments": "artifact_location", "runs": "artifact_uri"}
-# Without this the dashboard opens a study on its page for language models.
-EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+EXPERIMENT_TAGS = dict([("mlflow.experimentKind", "custom_model_development"), view_tag()])
 DATABASE = "mlflow.db"
 
 
@@ -60,10 +64,26 @@ def all_pages(search: Callable[..., Any]) -> Iterator[Any]:
         yield from (page := search(page_token=page.token))
 
 
+def why_stopped(error: BaseException) -> str:
+    if isinstance(error, Stopped) and error.signal_number != signal.SIGINT:
+        return f"It was stopped by the signal {signal.Signals(error.signal_number).name}."
+    if isinstance(error, Stopped | KeyboardInterrupt):
+        return "It was stopped with Ctrl-C."
+    return explain(error.__cause__ or error)
+
+
+def why_abandoned(tags: Mapping[str, str]) -> str:
+    return (
+        f"{tags.get(PROCESS_TAG, 'Its process')} ended without notice, as one does after kill -9, when "
+        "memory or a scheduler's time runs out, or when the command that started it is stopped."
+    )
+
+
 @dataclass(frozen=True)
 class Run:
     client: MlflowClient
     id: str
+    experiment: str
 
     def log(
         self,
@@ -86,6 +106,16 @@ class Run:
             for name, content in files.items():
                 Path(staged, name).write_bytes(content)
             self.client.log_artifacts(self.id, staged)
+
+    def end_early(self, status: str, explanation: str, *, not_run: bool = False) -> None:
+        """Close the run as `FAILED` or `KILLED`, and say on its page why, and how to go on."""
+        error = cause(explanation)
+        tags = {"error": error[:5000]} | ({NOT_RUN_TAG: "true"} if not_run else {})
+        known = self.client.get_run(self.id).data.tags | tags
+        outcome = "Not run" if not_run else status.capitalize()
+        tags[DESCRIPTION_TAG] = ending(outcome, known, explanation.rstrip().removesuffix(error))
+        self.log(tags=tags)
+        self.client.set_terminated(self.id, status)
 
 
 class Store:
@@ -139,24 +169,30 @@ class Store:
         return str(found.experiment_id)
 
     @contextmanager
-    def run(self, study: str, name: str, parent: str | None = None) -> Iterator[Run]:
+    def run(
+        self, study: str, name: str, parent: str | None = None, tags: Mapping[str, str] | None = None
+    ) -> Iterator[Run]:
         """Keep a run open while the block lasts. Should this process be killed, a later one closes it."""
         with store_errors(), self.workdir.lease(self.lease_prefix) as lease:
             self.close_abandoned_runs()
-            tags = {LEASE_TAG: lease, "mlflow.source.name": "advsieve"}
-            tags |= {"mlflow.parentRunId": parent} if parent else {}
-            run = Run(
-                self.client, self.client.create_run(self.experiment(study), None, tags, name).info.run_id
-            )
+            tags = {
+                LEASE_TAG: lease,
+                "mlflow.source.name": "advsieve",
+                DESCRIPTION_TAG: RUNNING,
+                **(tags or {}),
+            }
+            tags[PROCESS_TAG] = f"Process {os.getpid()} on {socket.gethostname()}"
+            tags |= {PARENT_TAG: parent} if parent else {}
+            created = self.client.create_run(self.experiment(study), None, tags, name).info
+            run = Run(self.client, created.run_id, created.experiment_id)
             try:
                 yield run
             except BaseException as error:
                 with suppress(Exception):  # On a full disk this fails too, and must not hide the cause.
                     if isinstance(error, Exception):
-                        self.client.set_tag(run.id, "error", explain(error)[-5000:])
-                    if isinstance(error, NotRunError):
-                        self.client.set_tag(run.id, NOT_RUN_TAG, "true")
-                    self.client.set_terminated(run.id, "FAILED" if isinstance(error, Exception) else "KILLED")
+                        run.end_early("FAILED", explain(error), not_run=isinstance(error, NotRunError))
+                    else:
+                        run.end_early("KILLED", why_stopped(error))
                     self.workdir.settle(lease)
                 raise
             self.client.set_terminated(run.id)
@@ -169,6 +205,7 @@ class Store:
             experiments = self.experiments(ViewType.ALL) if dead else []
             for lease in dead:
                 query = f"tags.`{LEASE_TAG}` = '{lease}' and attributes.status = 'RUNNING'"
-                for run in self.client.search_runs([each.experiment_id for each in experiments], query):
-                    self.client.set_terminated(run.info.run_id, "KILLED")
+                for found in self.client.search_runs([each.experiment_id for each in experiments], query):
+                    run = Run(self.client, found.info.run_id, found.info.experiment_id)
+                    run.end_early("KILLED", why_abandoned(found.data.tags))
                 self.workdir.settle(lease)

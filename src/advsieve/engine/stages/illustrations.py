@@ -1,11 +1,13 @@
 """What the report shows beside the rates. Cached, as these need the detector and a cached job does not."""
 
 import io
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from advsieve.cache.entries import Draft
@@ -20,6 +22,7 @@ from advsieve.results.record import BINS_A_LEVEL, GALLERY
 from advsieve.rows import batches
 
 NOTES = "notes.json"
+SMALLEST_TILE = 160
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,10 @@ def stretched(maps: Tensor) -> Tensor:
 
 
 class GalleryStrip(Example):
-    """Square tiles side by side: clean, adversarial, their difference, and the detector's view of both."""
+    """Tiles side by side: clean, adversarial, their difference, and the detector's view of both.
+
+    A heading names them, and small ones are enlarged. The notes say how to take both back.
+    """
 
     def outputs(self) -> list[str]:
         return [GALLERY, NOTES]
@@ -114,7 +120,15 @@ class GalleryStrip(Example):
         gain = 0.5 / float((adversarial - clean).abs().max().clamp(min=1e-12))
         tiles = [clean, adversarial, 0.5 + gain * (adversarial - clean), *self.views(rank)]
         strip = torch.cat([tile.expand(3, -1, -1) for tile in tiles], 2).clamp(0, 1)
-        file = io.BytesIO()
-        to_pillow(as_uint8(strip[None])[0]).save(file, "PNG", compress_level=1)
+        zoom = math.ceil(SMALLEST_TILE / clean.shape[-1])
+        image = to_pillow(as_uint8(strip[None])[0].repeat_interleave(zoom, 1).repeat_interleave(zoom, 2))
+        side = zoom * clean.shape[-1]
+        heading, font = side // 5, ImageFont.load_default(side // 10)
+        sheet, file = Image.new("RGB", (image.width, heading + image.height), "white"), io.BytesIO()
+        sheet.paste(image, (0, heading))
+        names = ["clean", "adversarial", f"change x {gain:.3g}", "view of clean", "view of adversarial"]
+        for place, name in enumerate(names[: len(tiles)]):
+            ImageDraw.Draw(sheet).text(((place + 0.5) * side, heading / 2), name, "black", font, "mm")
+        sheet.save(file, "PNG", compress_level=1)
         draft.write(GALLERY, file.getvalue())
-        draft.write_json(NOTES, {"gain": gain, "tiles": len(tiles)})
+        draft.write_json(NOTES, {"gain": gain, "tiles": len(tiles), "zoom": zoom, "heading": heading})

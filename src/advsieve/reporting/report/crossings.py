@@ -1,4 +1,4 @@
-"""What spans several boards: kinds of file, float beside 8-bit pixels, and transfer."""
+"""What spans several boards: false-positive rates, kinds of file, float beside 8-bit pixels, and transfer."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from functools import partial
 import pandas as pd
 
 from advsieve.reporting.report.table import Table, cell
-from advsieve.results.boards import DETECTION, FALSE_POSITIVES, SIZE, attack_order
+from advsieve.results.boards import DETECTION, FALSE_POSITIVES, SIZE, attack_order, highest
 from advsieve.results.naming import Names, natural, protocol_titles
 from advsieve.results.pooling import PROTOCOL, Row, group_by
-from advsieve.results.settings import is_same
+from advsieve.results.settings import is_same, setting_number
 
 BUDGET = ("attack.eps", "effective_eps", "fit_attack.eps")
 
@@ -100,6 +100,39 @@ class Transfer:
         for facet, frame in self.frames(partial(cell, name=DETECTION)):
             header, note = [self.axes[0], *frame], f"Columns are the {self.axes[1]}."
             yield Table(self.title, f"{self.scope}, {facet}", header, list(frame.itertuples(name=None)), note)
+
+
+def fpr_grids(rows: Sequence[Row]) -> Iterator[tuple[Table, Transfer]]:
+    """Yield detectors down and false-positive rates across, where several rates were asked for."""
+
+    def asked(row: Row) -> str:
+        return f"{(setting_number(row.settings['fpr']) or 0) * 100:g}%"
+
+    for scope, span in spans(rows, ["fpr"]):
+        names, rates = Names(span), sorted(set(map(asked, span)), key=natural)
+        if len(rates) < 2:
+            continue
+        by_attack = group_by(span, names.attack)
+        found = {
+            attack: {(names.detector(row), asked(row)): row for row in by_attack[attack]}
+            for attack in attack_order(span, names)
+        }
+        title = "Detection rate by false-positive rate"
+        grid = Transfer(title, scope, ("detector", "false-positive rate asked for"), found)
+        lines = [
+            [attack, detector, *(cell(cells.get((detector, rate)), DETECTION) for rate in rates)]
+            for attack, cells in found.items()
+            for detector in sorted({name for name, _ in cells}, key=natural)
+        ]
+        by_detector = group_by(span, names.detector)
+        for detector in sorted(by_detector, key=natural):
+            by_rate = group_by(by_detector[detector], asked)
+            clean = (cell(highest(by_rate.get(rate, []), FALSE_POSITIVES), FALSE_POSITIVES) for rate in rates)
+            lines.append(["clean images", detector, *clean])
+        note = (
+            "Each column has its own thresholds. The lines for clean images are the false positives measured."
+        )
+        yield Table(title, scope, ["attack", "detector", *(f"at {r}" for r in rates)], lines, note, 2), grid
 
 
 def crosses(row: Row) -> bool:

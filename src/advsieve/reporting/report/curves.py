@@ -10,7 +10,7 @@ from advsieve.reporting.report.charts import Chart
 from advsieve.reporting.report.crossings import BUDGET, Transfer
 from advsieve.results.boards import DETECTION, EVASION, SIZE, Board
 from advsieve.results.drawing import NEUTRAL, Style, draw_heat_map, rate_axis, roc_axes, styles
-from advsieve.results.naming import Names, natural
+from advsieve.results.naming import Names, display, natural
 from advsieve.results.pooling import Row, group_by
 from advsieve.results.record import ROC_RATES
 from advsieve.results.settings import family_of, setting_number
@@ -135,13 +135,17 @@ def budget_charts(board: Board) -> Iterator[Chart]:
         if series := series_along(rows, keys, fewest):
             legend = styles(series)
             panels = [("", partial(draw_rates, series, keys[0], name, legend)) for name in names]
-            yield Chart(title, board.title, panels, legend, BARS, size=(4.4, 3))
+            yield Chart(title, board.title, panels, legend, BARS, size=(3.2, 2.3))
 
 
 def heat_maps(transfer: Transfer) -> Chart:
     frames = dict(transfer.frames(lambda row: row and row[DETECTION].value))
-    panels = [(facet, partial(draw_heat_map, rates)) for facet, rates in frames.items()]
+    panels = [
+        (facet, partial(draw_heat_map, rates.rename(index=display, columns=display)))
+        for facet, rates in frames.items()
+    ]
     rows, columns = (max(rates.shape[axis] for rates in frames.values()) for axis in (0, 1))
-    size = 1.7 + 0.65 * columns, 1.4 + 0.4 * rows
+    letters = max(len(name) for rates in frames.values() for name in rates.index)
+    size = 0.5 + 0.065 * letters + 0.5 * columns, 1.1 + 0.3 * rows
     note = "The tables beside this figure give the intervals."
-    return Chart(transfer.title, transfer.scope, panels, {}, note, size, max(1, int(11 / size[0])))
+    return Chart(transfer.title, transfer.scope, panels, {}, note, size)

@@ -12,6 +12,7 @@ from advsieve.evaluation.calibration import Scores
 from advsieve.reporting.report.charts import Chart
 from advsieve.results.boards import Board
 from advsieve.results.drawing import ADVERSARIAL, CLEAN, NEUTRAL, Style, styles
+from advsieve.results.naming import display
 from advsieve.results.pooling import Row, group_by
 from advsieve.results.record import BINS_A_LEVEL
 
@@ -30,7 +31,7 @@ def draw_means(lines: Mapping[str, Cells], legend: Mapping[str, Style], axes: Ax
         for label, state in ((BEFORE, "before"), (name, "after")):
             values = np.array([row[f"{kind}_entropy_{state}"].value for row, kind in means.values()], float)
             axes.plot(values, [order.index(each) for each in means], **legend[label])
-    axes.set_yticks(range(len(order)), order)
+    axes.set_yticks(range(len(order)), map(display, order))
     axes.set(xlabel="mean entropy, in bits", ylim=(len(order) - 0.5, -0.5))
     axes.grid(axis="y", color="#e5e5e5")
 
@@ -57,7 +58,7 @@ def draw_scores(cells: Cells, axes: Axes) -> None:
     axes.axvline(
         row.records[0].content["figures"]["threshold"]["value"], color=NEUTRAL, linestyle="--", linewidth=0.8
     )
-    axes.set_yticks(range(len(scores)), list(scores))
+    axes.set_yticks(range(len(scores)), map(display, scores))
     axes.set(xlabel="score", ylim=(len(scores) - 0.7, -1))
 
 
@@ -86,7 +87,7 @@ def value_chart(board: Board, name: str, cells: Cells) -> Iterator[Chart]:
     legend = {BEFORE: dot | {"color": ADVERSARIAL}, "after": dot | {"color": CLEAN}}
     note = f"The first image on which each attack worked, in bins of 1/{BINS_A_LEVEL} of a grey level."
     if panels:
-        yield Chart(f"Value histograms under {name}", board.title, panels, legend, note, (3.3, 2.2))
+        yield Chart(f"Value histograms under {name}", board.title, panels, legend, note)
 
 
 def entropy_charts(board: Board) -> Iterator[Chart]:
@@ -106,10 +107,10 @@ def entropy_charts(board: Board) -> Iterator[Chart]:
     legend = {
         BEFORE: {"color": NEUTRAL, "marker": "|", "markersize": 12, "markeredgewidth": 2, "linestyle": "none"}
     } | legend
-    height = 1.2 + 0.24 * (len(board.attacks) + 1)
+    height = 0.8 + 0.2 * (len(board.attacks) + 1)
     title, means = "Entropy before and after reduction", [("", partial(draw_means, lines, legend))]
-    yield Chart(title, board.title, means, legend, "Means over the attacks that worked.", (7, height))
+    yield Chart(title, board.title, means, legend, "Means over the attacks that worked.", (3.2, height))
     panels = [(name, partial(draw_scores, cells)) for name, cells in lines.items()]
     note = "The first seed. Each histogram is scaled to its own peak. The dashed line is the threshold."
-    yield Chart("Distribution of the entropy difference", board.title, panels, {}, note, (3.7, height))
+    yield Chart("Distribution of the entropy difference", board.title, panels, {}, note, (3.2, height))
     yield from value_chart(board, chosen, lines[chosen])

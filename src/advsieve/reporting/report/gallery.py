@@ -13,13 +13,13 @@ from PIL import Image
 
 from advsieve.reporting.report.charts import Chart
 from advsieve.results.boards import Board
-from advsieve.results.naming import natural
+from advsieve.results.naming import display, natural
 from advsieve.results.pooling import Row, group_by
 from advsieve.results.record import GALLERY, Record
 from advsieve.results.text import class_caption
 
 MOST_EXAMPLES, MOST_VIEWS, MOST_WITH_CLEAN_VIEW = 10, 14, 3
-LARGEST_TILE = 112
+LARGEST_TILE, TILES_ACROSS = 112, 6
 OWN_TILES = ("clean", "adversarial", "change,\nmagnified")
 CLEAN_VIEW, ADVERSARIAL_VIEW = 3, 4
 
@@ -30,9 +30,12 @@ View = tuple[str, int]
 def tiles(record: Record) -> list[NDArray[np.uint8]]:
     with record.opened(GALLERY) as content:
         strip = np.asarray(Image.open(content).convert("RGB"))
+    example = record.content["example"]
+    zoom = example.get("zoom", 1)
+    strip = strip[example.get("heading", 0) :: zoom, ::zoom]
     # Skipping pixels keeps the page small, and unlike smoothing it keeps the look of a perturbation.
     step = math.ceil(len(strip) / LARGEST_TILE)
-    return [tile[::step, ::step] for tile in np.split(strip, record.content["example"]["tiles"], axis=1)]
+    return [tile[::step, ::step] for tile in np.split(strip, example["tiles"], axis=1)]
 
 
 def wrapped(name: str, letters: int) -> str:
@@ -42,17 +45,21 @@ def wrapped(name: str, letters: int) -> str:
 
 
 def heading(view: View) -> str:
-    return f"{wrapped(view[0], 15)}\non {'clean' if view[1] == CLEAN_VIEW else 'adversarial'}"
+    if view[1] < len(OWN_TILES):
+        return OWN_TILES[view[1]]
+    return f"{wrapped(display(view[0]), 15)}\non {'clean' if view[1] == CLEAN_VIEW else 'adversarial'}"
 
 
 def draw_gallery(
     examples: Sequence[tuple[str, Mapping[str, Record]]], views: Sequence[View], axes: Axes
 ) -> None:
+    """A view without a detector's name is one of `OWN_TILES`."""
     labels = []
     for row, (attack, records) in enumerate(examples):
         strips = {name: tiles(record) for name, record in records.items()}
         first = next(iter(records))
-        for column, (name, tile) in enumerate([*((first, tile) for tile in range(len(OWN_TILES))), *views]):
+        for column, (detector, tile) in enumerate(views):
+            name = detector or first
             if tile >= len(strips.get(name, ())):
                 continue
             box = (column - 0.47, column + 0.47, 1.15 * row + 0.47, 1.15 * row - 0.47)
@@ -64,8 +71,8 @@ def draw_gallery(
             axes.text(
                 column, 1.15 * row + 0.49, captions[tile], ha="center", va="top", size=7, parse_math=False
             )
-        labels.append(wrapped(attack, 16))
-    header = [*OWN_TILES, *map(heading, views)]
+        labels.append(wrapped(display(attack), 14))
+    header = list(map(heading, views))
     axes.set_xticks(range(len(header)), header, size=8)
     axes.set_yticks([1.15 * row for row in range(len(labels))], labels, size=8)
     axes.set(xlim=(-0.5, len(header) - 0.5), ylim=(1.15 * len(labels) - 0.5, -0.5), frame_on=False)
@@ -97,11 +104,14 @@ def gallery_charts(board: Board) -> Iterator[Chart]:
         if record.content["example"]["tiles"] > CLEAN_VIEW
     }
     shown = [CLEAN_VIEW, ADVERSARIAL_VIEW] if len(seeing) <= MOST_WITH_CLEAN_VIEW else [ADVERSARIAL_VIEW]
-    views = [(name, tile) for name in sorted(seeing, key=natural)[:MOST_VIEWS] for tile in shown]
+    views = [("", tile) for tile in range(len(OWN_TILES))]
+    views += [(name, tile) for name in sorted(seeing, key=natural)[:MOST_VIEWS] for tile in shown]
     note = "The first image on which each attack worked. A detector's view is stretched to the full range."
     if len(same_images) > MOST_EXAMPLES or len(seeing) > MOST_VIEWS:
         note += " Not all attacks or detectors fit: narrow the report to see the others."
-    if examples:
-        lines = max((heading(view).count("\n") for view in views), default=1)
-        size = 1.5 + 0.95 * (len(OWN_TILES) + len(views)), 0.6 + 0.13 * lines + 1.1 * len(examples)
-        yield Chart("Gallery", board.title, [("", partial(draw_gallery, examples, views))], {}, note, size)
+    for start in range(0, len(views) if examples else 0, TILES_ACROSS):
+        part = views[start : start + TILES_ACROSS]
+        lines = max(heading(view).count("\n") for view in part)
+        size = 1.05 + 0.95 * len(part), 0.4 + 0.13 * lines + 1.1 * len(examples)
+        title = "Gallery, continued" if start else "Gallery"
+        yield Chart(title, board.title, [("", partial(draw_gallery, examples, part))], {}, note, size)

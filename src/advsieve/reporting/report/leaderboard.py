@@ -3,11 +3,12 @@
 import math
 import statistics
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from advsieve.reporting.report.table import Table, cell
 from advsieve.results.boards import BUDGETS, DETECTION, EVASION, FALSE_POSITIVES, Board, Line, highest
-from advsieve.results.comparing import differences
+from advsieve.results.comparing import differences, rivals, verdict
 from advsieve.results.naming import settings_text
 from advsieve.results.pooling import Row, group_by
 from advsieve.results.text import (
@@ -107,6 +108,12 @@ def leaderboard(board: Board) -> Table:
     return Table("Leaderboard", board.title, header, rows, " ".join(notes))
 
 
+def judged_leaderboard(board: Board) -> Table:
+    """Return the leaderboard with its verdict, which needs each job's scores, and with its best marked."""
+    alike = [board.ranked.index(line) for line in (board.ranked[0], *rivals(board))]
+    return replace(leaderboard(board), verdict=verdict(board)).with_best([1, 3], alike)
+
+
 def paired_table(board: Board, one: str, other: str) -> Table | None:
     rows = []
     for each in differences(board, one, other):
@@ -128,7 +135,7 @@ def by_attack(name: str, title: str, board: Board) -> Table | None:
         for row, line in zip(rows, lines, strict=True):
             row += rank_cells(board, line) or adaptive_cells(board, line)[:1]
         note += f" {ADAPTIVE_NOTE}"
-    table = Table(title, board.title, header, rows, note)
+    table = Table(title, board.title, header, rows, note).with_best(range(1, 1 + len(board.attacks)))
     return table.transposed("attack") if len(board.attacks) > max(WIDEST, len(lines)) else table
 
 

@@ -9,8 +9,9 @@ from importlib.resources import files
 import jinja2
 
 from advsieve.reporting.report.charts import Chart
+from advsieve.reporting.report.latex import latex
 from advsieve.reporting.report.sections import Section
-from advsieve.reporting.report.table import Table
+from advsieve.reporting.report.table import BOLD, Table
 from advsieve.results.pooling import group_by
 
 PAGE = "report.html"
@@ -27,38 +28,43 @@ class Outputs:
     """Collects the files by their paths while the page is written."""
 
     figure_format: str
+    figure_width: float | None
     files: dict[str, bytes] = field(default_factory=dict)
 
-    def add(self, folder: str, study: str, item: Table | Chart, forms: dict[str, bytes]) -> str:
+    def free_name(self, folder: str, study: str, item: Table | Chart, suffix: str) -> str:
         stem = name = f"{folder}/{slug(study)}/{slug(f'{item.title} {item.scope}')}"
         count = 1
-        while any(f"{name}.{suffix}" in self.files for suffix in forms):
+        while f"{name}.{suffix}" in self.files:
             count += 1
             name = f"{stem}-{count}"
-        self.files |= {f"{name}.{suffix}": content for suffix, content in forms.items()}
         return name
 
     def table(self, study: str, table: Table) -> str:
-        forms = {"csv": table.csv(), "md": table.markdown(), "tex": table.latex()}
-        name = self.add("tables", study, table, {suffix: text.encode() for suffix, text in forms.items()})
+        name = self.free_name("tables", study, table, "csv")
+        label = name.removeprefix("tables/").replace("/", ":").replace("_", "-")
+        forms = {"csv": table.csv(), "md": table.markdown(), "tex": latex(table, label)}
+        self.files |= {f"{name}.{suffix}": text.encode() for suffix, text in forms.items()}
         return f"{name}.csv, .md, .tex"
 
-    def chart(self, study: str, chart: Chart) -> tuple[str, str]:
-        """Return the figure for an `img`, in which nothing of it can run, and the name of its file."""
-        forms = chart.render(dict.fromkeys(["svg", self.figure_format]))
-        name = self.add("figures", study, chart, {self.figure_format: forms[self.figure_format]})
-        return (
-            f"data:image/svg+xml;base64,{base64.b64encode(forms['svg']).decode()}",
-            f"{name}.{self.figure_format}",
-        )
+    def chart(self, study: str, chart: Chart) -> tuple[str, str, float]:
+        """Return the figure for an `img`, in which nothing of it can run, its file's name and its width."""
+        forms = chart.render(dict.fromkeys(["svg", self.figure_format]), self.figure_width)
+        name = f"{self.free_name('figures', study, chart, self.figure_format)}.{self.figure_format}"
+        self.files[name] = forms[self.figure_format]
+        source = f"data:image/svg+xml;base64,{base64.b64encode(forms['svg']).decode()}"
+        return source, name, chart.width(self.figure_width)
 
 
-def report_files(sections: Sequence[Section], notes: Sequence[str], figure_format: str) -> dict[str, bytes]:
+def report_files(
+    sections: Sequence[Section], notes: Sequence[str], figure_format: str, figure_width: float | None = None
+) -> dict[str, bytes]:
     """Return every file by its path within the report's folder, the page last."""
-    outputs = Outputs(figure_format)
+    outputs = Outputs(figure_format, figure_width)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    page = template.render(studies=group_by(sections, lambda each: each.study), notes=notes, outputs=outputs)
+    page = template.render(
+        studies=group_by(sections, lambda each: each.study), notes=notes, outputs=outputs, bold=BOLD
+    )
     return outputs.files | {PAGE: page.encode()}

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from advsieve.reporting.report.charts import Chart
-from advsieve.reporting.report.crossings import pixel_tables, transfers, upload_tables
+from advsieve.reporting.report.crossings import fpr_grids, pixel_tables, transfers, upload_tables
 from advsieve.reporting.report.curves import ablation_charts, budget_charts, heat_maps, roc_charts
 from advsieve.reporting.report.entropy import entropy_charts
 from advsieve.reporting.report.gallery import gallery_charts
-from advsieve.reporting.report.leaderboard import TABLES, paired_table
+from advsieve.reporting.report.leaderboard import TABLES, judged_leaderboard, paired_table
 from advsieve.reporting.report.table import Table
 from advsieve.results.boards import Board, make_boards
 from advsieve.results.comparing import check_pair
 from advsieve.results.pooling import Row, group_by
-from advsieve.tracking.runs import Gap
+from advsieve.tracking.attempts import Gap
 
 ALWAYS_OPEN = ("leaderboard", "detection", "adaptive_ranking", "adaptive", "attacks")
 CHARTS = (ablation_charts, budget_charts, roc_charts, entropy_charts, gallery_charts)
@@ -36,7 +36,7 @@ def board_section(study: str, board: Board, compared: Sequence[Sequence[str]]) -
     section = Section(
         study, board.title, charts=[chart for make in CHARTS for chart in make(board)], board=board
     )
-    for kind, make in TABLES.items():
+    for kind, make in (TABLES | {"leaderboard": judged_leaderboard}).items():
         if table := make(board):
             (section.tables if kind in ALWAYS_OPEN else section.details).append(table)
     section.tables += filter(None, (paired_table(board, *pair) for pair in compared))
@@ -46,13 +46,15 @@ def board_section(study: str, board: Board, compared: Sequence[Sequence[str]]) -
 def crossing_section(study: str, rows: Sequence[Row]) -> Section:
     found = list(transfers(rows))
     details = [table for transfer in found for table in transfer.tables()]
-    tables = [*upload_tables(rows), *pixel_tables(rows)]
-    return Section(study, "Side by side", tables, list(map(heat_maps, found)), details)
+    grids = list(fpr_grids(rows))
+    tables = [*(table for table, _ in grids), *upload_tables(rows), *pixel_tables(rows)]
+    charts = list(map(heat_maps, [*(grid for _, grid in grids), *found]))
+    return Section(study, "Side by side", tables, charts, details)
 
 
 def gap_section(study: str, gaps: Sequence[Gap]) -> Section:
     rows = [[gap.subject, gap.outcome, gap.reason, str(count)] for gap, count in Counter(gaps).items()]
-    table = Table("Jobs without a result", study, ["of", "outcome", "reason", "jobs"], rows, labels=3)
+    table = Table("Jobs without a result", study, ["job", "outcome", "reason", "jobs"], rows, labels=4)
     return Section(study, "Not run or failed", [table] if rows else [])
 
 

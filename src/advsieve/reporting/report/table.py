@@ -1,24 +1,29 @@
-"""A table of text, how metrics are written in it, and its forms as CSV, Markdown and LaTeX."""
+"""A table of text, how metrics are written in it, and its forms as CSV and Markdown."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from advsieve.results.pooling import Row
 from advsieve.results.spreadsheet import csv_bytes
 from advsieve.results.text import MARKS, NOT_RUN, explain_marks, written
 
-LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "µ": r"$\mu$"}
-LATEX |= {each: f"\\{each}" for each in "&%$#_{}"}
-LATEX |= {each: f"{{{each}}}" for each in "[*"}  # After `\\` these would be read as its options.
+ESTIMATE = re.compile(
+    r"(?:(?P<mark>[*?]) )?(?<![\w./=])(?P<value>-?\d[\d,]*(?:\.\d+)?)(?P<unit>%|/255)?"
+    r"(?: ± (?P<spread>[\d./]+))?(?: \((?P<low>-?[\d./]+)(?:-| to )(?P<high>-?[\d./]+)\))?(?![^\s,])(?!: )"
+)
+"""A metric as `cell` writes it."""
+BOLD = "The best is in bold."
 # An underscore within a word is plain text already.
 MARKUP = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first `labels` columns name the rows. `scope` says which protocol the metrics hold under."""
+    """The first `labels` columns name the rows. `scope` says which protocol the metrics hold under.
+
+    `verdict` stands above the table, and `best` holds the row and column of each cell to set in bold.
+    """
 
     title: str
     scope: str
@@ -26,14 +31,32 @@ class Table:
     rows: Sequence[Sequence[str]]
     note: str = ""
     labels: int = 1
+    verdict: str = ""
+    best: frozenset[tuple[int, int]] = frozenset()
 
     def transposed(self, corner: str) -> "Table":
         header, *rows = zip([corner, *self.header[1:]], *self.rows, strict=True)
-        return Table(self.title, self.scope, header, rows, self.note)
+        best = frozenset((column - 1, row + 1) for row, column in self.best)
+        return replace(self, header=header, rows=rows, best=best)
+
+    def with_best(self, columns: Iterable[int], rows: Sequence[int] | None = None) -> "Table":
+        """Mark the highest in each of `columns`, among `rows` or all, unless it may be chance."""
+        best = set()
+        for column in columns:
+            cells = {row: ESTIMATE.match(self.rows[row][column]) for row in rows or range(len(self.rows))}
+            values = {row: float(found["value"]) for row, found in cells.items() if found}
+            top = [row for row, value in values.items() if value == max(values.values())]
+            if len(values) > 1:
+                best |= {(row, column) for row in top if self.rows[row][column][:2] not in MARKS.values()}
+        return replace(self, best=frozenset(best))
+
+    @property
+    def remarks(self) -> list[str]:
+        return [each for each in (self.note, *explain_marks(self.rows)) if each]
 
     @property
     def caption(self) -> str:
-        return " ".join(filter(None, [f"{self.title}: {self.scope}.", self.note, *explain_marks(self.rows)]))
+        return " ".join([f"{self.title}: {self.scope}.", *self.remarks])
 
     def csv(self) -> str:
         return csv_bytes([[self.scope, *row] for row in self.rows], ["conditions", *self.header]).decode()
@@ -41,15 +64,8 @@ class Table:
     def markdown(self) -> str:
         rules = ["---"] * self.labels + ["---:"] * (len(self.header) - self.labels)
         header, *rows = ([markdown_text(cell) for cell in line] for line in (self.header, *self.rows))
-        return f"{markdown_text(self.caption)}\n\n{markdown_lines([header, rules, *rows])}"
-
-    def latex(self) -> str:
-        header, *rows = (" & ".join(map(latex_text, line)) + r" \\" for line in (self.header, *self.rows))
-        columns = "l" * self.labels + "r" * (len(self.header) - self.labels)
-        lines = [r"% Needs \usepackage{adjustbox,booktabs}", r"\begin{table}", r"\centering"]
-        lines += [rf"\caption{{{latex_text(self.caption)}}}", r"\begin{adjustbox}{max width=\linewidth}"]
-        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-        return "\n".join([*lines, r"\end{tabular}", r"\end{adjustbox}", r"\end{table}", ""])
+        above = markdown_text(f"{self.verdict} {self.caption}".lstrip())
+        return f"{above}\n\n{markdown_lines([header, rules, *rows])}"
 
 
 def one_line(text: str) -> str:
@@ -62,10 +78,6 @@ def markdown_text(text: str) -> str:
 
 def markdown_lines(lines: Sequence[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-
-
-def latex_text(text: str) -> str:
-    return "".join(LATEX.get(character, character) for character in one_line(text))
 
 
 def cell(row: Row | None, name: str) -> str:

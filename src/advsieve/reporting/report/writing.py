@@ -68,7 +68,7 @@ def write_page(folder: Path, found: Found, rows: list[Row], options: argparse.Na
             f"To keep it quick, {charts} figures and {comparisons} paired differences are left out. "
             "Narrow the report, or add --full."
         )
-    files = report_files(sections, [*notes, READING], options.figures)
+    files = report_files(sections, [*notes, READING], options.figures, options.figure_width)
     tables = {
         f"tables/{slug(study)}/all-figures.csv": result_csv(same)
         for study, same in group_by(rows, lambda row: row.study).items()
@@ -81,6 +81,10 @@ def write_report(options: argparse.Namespace) -> None:
     workdir, selection = Workdir.at(options.workdir), read_selection(options.settings)
     usual = workdir.path / "reports" / f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
     folder = absolute(options.results or options.output or usual)
+    require(
+        options.figure_width is None or 2 <= options.figure_width <= 20,
+        "--figure-width takes 2 to 20 inches.",
+    )
     require(not folder.is_file(), f"{folder} is a file. Name a folder to write into.")
     found = read_runs(workdir, options.study + selection.pop("study", []), selection, options.filter)
     require(
