@@ -43,7 +43,7 @@ def as_float(images: Tensor) -> Tensor:
     if images.dtype != torch.uint8:
         return images.float()
     # With a Python scalar CUDA multiplies by the reciprocal, which can differ in the last bit.
-    return images.float() / torch.full((), 255.0, device=images.device)
+    return images.float().div_(torch.full((), 255.0, device=images.device))
 
 
 def as_uint8(images: Tensor) -> Tensor:
