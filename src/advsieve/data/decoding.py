@@ -191,6 +191,8 @@ def pixels_of(source: Encoded | Image.Image, channels: int, bits: int = 16) -> I
 
 
 def is_large(source: object) -> bool:
+    if isinstance(source, bytes | torch.Tensor):
+        return (len(source) if isinstance(source, bytes) else source.nbytes) > SMALL_FILE
     with suppress(OSError):
         return isinstance(source, Place) and Path(source).stat().st_size > SMALL_FILE
     return False

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from advsieve.data.decoding import UnreadableImageError
+from advsieve.data.decoding import UnreadableImageError, read_all
 from advsieve.data.images import Preprocessing
 from advsieve.data.labels import Split, by_split, class_indices, names_for, split_word
 from advsieve.data.listing import LITTER
@@ -22,6 +22,8 @@ from advsieve.errors import InputError, first_line, require
 IMAGE_COLUMNS, LABEL_COLUMNS = ("image", "img"), ("label", "labels", "fine_label")
 KEPT_BYTES = 2**29
 """Of row groups that were read. A group is the least that Parquet can read."""
+
+known_digests: dict[object, list[str]] = {}
 
 
 @contextmanager
@@ -82,7 +84,11 @@ class ParquetRows:
         return content
 
     def digests(self) -> list[str]:
-        return [hashlib.sha256(self.content(row)).hexdigest() for row in range(len(self))]
+        """Return one for each image. Every stage opens the data anew, so a process remembers them."""
+        state = self.image, *((path, path.stat().st_ctime_ns) for path in self.paths)
+        if state not in known_digests:
+            known_digests[state] = [hashlib.sha256(self.content(row)).hexdigest() for row in range(len(self))]
+        return known_digests[state]
 
     @cached_property
     def labels(self) -> list[str]:
@@ -132,12 +138,18 @@ class ParquetImages:
     def __getitem__(self, positions: Tensor, /) -> Tensor:
         images = torch.empty(len(positions), *self.preprocessing.shape, dtype=torch.uint8)
         ordered, places = positions.sort()  # So that each row group is read once.
-        for row, place in zip(ordered.tolist(), places.tolist(), strict=True):
+        contents = list(map(self.rows.content, ordered.tolist()))
+
+        def read(content: bytes) -> Tensor:
             try:
-                images[place] = self.preprocessing.read(self.rows.content(row))
+                return self.preprocessing.read(content)
             except UnreadableImageError as error:
+                row = int(ordered[contents.index(content)])
                 where = f"in row {row} of the split that starts with {self.rows.paths[0]}"
                 raise UnreadableImageError(where, error.reason) from error
+
+        for place, image in zip(places.tolist(), read_all(read, contents), strict=True):
+            images[place] = image
         return images
 
 

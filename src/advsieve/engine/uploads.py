@@ -29,7 +29,7 @@ class Uploader:
         upload, preprocessing = self.upload, self.preprocessing
         if upload.size == "input":  # Such images have had their resize and crop.
             preprocessing = replace(preprocessing, keeps_input_size=True)
-        options = {"quality": upload.quality} if upload.quality else {"compress_level": 1}
+        options = {"quality": upload.quality} if upload.quality else {"compress_level": 0}
         return Saving(upload.format, options, preprocessing)
 
     def originals(self, part: PartImages) -> ShardTable:

@@ -4,6 +4,7 @@ import io
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from PIL import Image
@@ -12,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from advsieve.attacks import BehindPreprocessing, Goal
 from advsieve.cache.shards import HostStage, Layout, Producer, ShardedStage, ShardTable
-from advsieve.data.decoding import pixels_of
+from advsieve.data.decoding import pixels_of, read_all
 from advsieve.data.images import Preprocessing, to_pillow, to_tensor
 from advsieve.engine.stages.examples import UNTARGETED, AttackedImages, attack_columns, verdict_columns
 from advsieve.engine.stages.images import PartImages
@@ -62,13 +63,13 @@ class Photos(HostStage):
         source, positions = self.part.source, torch.tensor(self.part.positions)
         labels, preprocessing = source.open().labels, source.preprocessing
 
-        def photo(position: int) -> Tensor:
-            image = pixels_of(source.files.paths[position], preprocessing.channels, preprocessing.bits)
+        def photo(path: Path) -> Tensor:
+            image = pixels_of(path, preprocessing.channels, preprocessing.bits)
             image.thumbnail((self.longest_side, self.longest_side), Image.Resampling.LANCZOS)
             return to_tensor(image)
 
         def read(rows: Tensor) -> dict[str, Tensor]:
-            photos = list(map(photo, positions[rows].tolist()))
+            photos = read_all(photo, [source.files.paths[position] for position in positions[rows].tolist()])
             return photo_columns(photos) | {"label": labels[positions[rows]]}
 
         return read
@@ -120,6 +121,11 @@ class Saving:
         to_pillow(image[0]).save(file, self.format, **self.options)
         return self.preprocessing.read(file.getvalue())[None]
 
+    def of_rows(self, read: Callable[[int], Tensor], rows: Tensor) -> Tensor:
+        """Save a few images at a time, side by side."""
+        groups = (list(map(read, group.tolist())) for group in rows.split(PHOTOS_A_SHARD))
+        return torch.cat([saved for images in groups for saved in read_all(self, images)])
+
 
 @dataclass(frozen=True)
 class SavedImages(HostStage):
@@ -142,7 +148,7 @@ class SavedImages(HostStage):
     def producer(self, device: torch.device) -> Producer:
         read, labels = self.unsaved(), self.originals.column("label")
         return lambda rows: {
-            "images": torch.cat([self.saving(read(row)) for row in rows.tolist()]),
+            "images": self.saving.of_rows(read, rows),
             "label": labels[rows],
         }
 
@@ -200,7 +206,7 @@ class SavedAttacks(ShardedStage):
             logits, aim = target.logits(images), self.crafted.column("aim")[rows]
             attacked = self.crafted.column("attacked")[rows] & (logits.argmax(1) == labels)
             if attacked.any():
-                images[attacked] = torch.cat([self.saving(read(row)) for row in rows[attacked].tolist()])
+                images[attacked] = self.saving.of_rows(read, rows[attacked])
                 logits[attacked] = target.logits(images[attacked])
             success = attacked & Goal(labels).reached(logits)
             success &= (aim == UNTARGETED) | (logits.argmax(1) == aim)
