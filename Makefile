@@ -7,7 +7,7 @@ DATA_ROOT ?= advsieve-work/data
 CHECKPOINT ?= $(REFERENCE)/weights/cifar10-resnet20.safetensors
 IMAGENET ?= $(REFERENCE)/imagenet-500
 GPU_RESULTS ?= advsieve-work/gpu-check.txt
-BENCHMARKS ?= features steganalysis attacks detectors pipeline scan report interfaces published
+BENCHMARKS ?= features steganalysis attacks detectors pipeline scan report startup interfaces training memory published
 
 .PHONY: run test browser lint wheel bench gpu-check resilience ui install data
 

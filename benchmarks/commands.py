@@ -21,6 +21,19 @@ class Finished:
         return sum((Counter(result["job"]["computed"]) for result in self.results), Counter())
 
 
+def cifar10_job(options):
+    return ["dataset=cifar10", f"data_root={options.data_root}", f"model.checkpoint={options.checkpoint}"]
+
+
+def command(*words):
+    """Return the seconds that a command other than `run` takes. A scan's verdicts are no failure."""
+    start = time.perf_counter()
+    finished = subprocess.run([*ADVSIEVE, *words], capture_output=True, text=True)
+    if finished.returncode in (1, 2):
+        sys.exit(finished.stderr)
+    return time.perf_counter() - start
+
+
 def latest_results(workdir):
     paths = max(Path(workdir, "outputs").iterdir()).rglob("result.json")
     return sorted(

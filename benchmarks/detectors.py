@@ -68,7 +68,11 @@ def milliseconds(function, images):
 
 
 def main():
-    files, rows = image_files(argument_parser(__doc__).parse_args().imagenet), {}
+    parser = argument_parser(__doc__)
+    names = [name for name in locations.choices("detector") if name != "ebd_purifier"]
+    parser.add_argument("--detectors", nargs="+", choices=names, default=names)
+    options = parser.parse_args()
+    files, rows = image_files(options.imagenet), {}
     app.register()
     for dataset, size, count, network in (
         ("cifar10", 32, 256, ResNet20(classes=CLASSES)),
@@ -76,11 +80,13 @@ def main():
     ):
         target = TunedModel(network)
         images = ImageFiles(files, Preprocessing(3, size, size))[torch.arange(max(40, count))]
-        for name in locations.choices("detector"):
-            if name != "ebd_purifier":
-                own = milliseconds(build(name, dataset, target, images[:40]).score, images[:count])
-                forward = milliseconds(target.logits, images[:count])
-                rows.setdefault(name, [name]).extend([f"{own:.3g}", f"{own / forward:.2f}"])
+        for name in options.detectors:
+            fit = images[
+                : 4 if name in ("esrm", "espam") else 40
+            ]  # Their features are slow, and need no more.
+            own = milliseconds(build(name, dataset, target, fit).score, images[:count])
+            forward = milliseconds(target.logits, images[:count])
+            rows.setdefault(name, [name]).extend([f"{own:.3g}", f"{own / forward:.2f}"])
     header = ["Detector", "32 x 32, ms", "ResNet20 passes", "224 x 224, ms", "ResNet50 passes"]
     print_table("Scoring one image", header, list(rows.values()))
 

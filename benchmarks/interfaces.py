@@ -1,70 +1,103 @@
-"""Each command from start to exit, and the same work through Python, on many small and on large files."""
+"""Each command from start to exit, and the same work through Python."""
 
-import subprocess
-import sys
+import statistics
 import tempfile
 from pathlib import Path
 
 import mlflow.pyfunc
-import torch
+import pandas as pd
 from PIL import Image
 
-from advsieve import load_detector
+import advsieve
+from advsieve.data.imagenet import ImageNet
 from advsieve.data.images import to_pillow
 from advsieve.data.listing import image_files
+from advsieve.models.design import TargetDesign
+from advsieve.spec import ObjectSpec
 from advsieve.tracking.store import Store
 from advsieve.workdir import Workdir
-from benchmarks.commands import ADVSIEVE, run
+from benchmarks.commands import command, run
 from benchmarks.common import argument_parser, cifar10_test, print_table, timed
 
-# Scoring takes as long whatever sieve has learnt, so its training is cut short.
-QUICK_SIEVE = ["detector=sieve", "detector.examples=100", "samples.fit=50", "samples.evaluation=20"]
+# Scoring takes as long whatever sieve has learnt, so its fit is cut short.
+QUICK_SIEVE = [
+    *("detector=sieve", "detector.examples=100", "controls=none"),
+    *("samples.fit=50", "samples.calibration=40", "samples.evaluation=20"),
+]
 
 
-def small_files(options):
-    for image, label in zip(*cifar10_test(options.data_root), strict=True):
-        yield to_pillow(image), f"{label}", "png"
+def write_layouts(images, labels, folder):
+    """Write the same PNGs to class folders, to a flat folder with a table, and to a Parquet file."""
+    names, contents = [f"{number}.png" for number in range(len(images))], []
+    for place in ("table", "parquet", *(f"classes/{label}" for label in range(10))):
+        (folder / place).mkdir(parents=True)
+    for name, image, label in zip(names, images, labels.tolist(), strict=True):
+        to_pillow(image).save(path := folder / "table" / name)
+        (folder / "classes" / f"{label}" / name).hardlink_to(path)
+        contents.append(path.read_bytes())
+    pd.DataFrame({"file": names, "label": labels}).to_csv(folder / "table" / "labels.csv", index=False)
+    pd.DataFrame({"image": contents, "label": labels}).to_parquet(folder / "parquet" / "test.parquet")
 
 
-def large_files(options):
-    for number, path in enumerate(image_files(options.imagenet)[::2]):
-        yield Image.open(path).convert("RGB").resize((4000, 3000)), f"{number // 125}", "jpg"
+def write_photos(options, folder):
+    folder.mkdir()
+    for number, path in enumerate(image_files(options.imagenet)[: options.photos]):
+        Image.open(path).convert("RGB").resize((4000, 3000)).save(folder / f"{number}.jpg")
+    return folder
 
 
-def command(*words):
-    seconds, finished = timed(lambda: subprocess.run([*ADVSIEVE, *words], capture_output=True, text=True))
-    if finished.returncode in (1, 2):
-        sys.exit(finished.stderr)
-    return seconds
+def jobs(options, images, labels, folder):
+    """Yield the seconds of FGSM and EBD with a trained ResNet20, by the way that the job comes in."""
+    job = ["dataset=folder", "model=resnet20", f"model.checkpoint={options.checkpoint}", "attack=fgsm"]
+    for name, layout, *more in (
+        ("from class folders, in a new work directory", "classes"),
+        ("the same again", "classes"),
+        ("the same through JPEG files", "classes", "upload.format=jpeg"),
+        ("from a table of labels", "table", "split_seed=1"),
+        ("from Parquet", "parquet", "split_seed=2"),
+    ):
+        yield f"`run` {name}", run(folder / "work", *job, f"dataset.path={folder / layout}", *more).seconds
+    spec = ObjectSpec("advsieve.models.ResNet20", {})
+    model = TargetDesign(spec, ImageNet.mean, ImageNet.std).load(options.checkpoint)
+    yield "`advsieve.evaluate`", timed(lambda: advsieve.evaluate(model, (images, labels), "fgsm"))[0]
+    yield "`advsieve.fit`", timed(lambda: advsieve.fit("ebd", model, images, labels, attack="fgsm"))[0]
+    for name in ("report", "cache"):
+        yield f"`{name}`", command(name, "--workdir", folder / "work")
 
 
-def measure(files, folder):
-    data, work, bundle = folder / "data", folder / "work", folder / "bundle"
-    for number, (image, label, suffix) in enumerate(files):
-        (data / label).mkdir(parents=True, exist_ok=True)
-        image.save(data / label / f"{number}.{suffix}")
-    paths = image_files(data)
-    job = ["dataset=folder", f"dataset.path={data}", "model.training.epochs=3", "attack=fgsm"]
-    seconds = {f"`run`, EBD, {state}": run(work, *job).seconds for state in ("cold", "cached")}
+def scans(options, images, labels, folder):
+    """Yield the seconds of each use of a sieve's bundle, whose target is timm's ResNet18."""
+    data, work, bundle = folder / "classes", folder / "work", folder / "bundle"
+    job = ["dataset=folder", f"dataset.path={data}", "model.training.epochs=1", "attack=fgsm"]
     exported = run(work, *job, *QUICK_SIEVE, f"export={bundle}").results[0]["job"]["mlflow_model"]
-    seconds["`scan`, one file"] = command("scan", bundle, paths[0])
-    seconds["`scan`, all files"] = command("scan", bundle, data)
-    seconds["`recalibrate`, all files"] = command("recalibrate", bundle, data, "--export", folder / "other")
-    seconds["`load_detector`"], detector = timed(lambda: load_detector(bundle))
-    read = detector.description.preprocessing.read
-    seconds["`read`, each file in turn"], images = timed(lambda: torch.stack(list(map(read, paths))))
-    seconds["`score`, all images"], _ = timed(lambda: detector.score(images))
+    one = folder / "table" / "0.png"
+    yield "`scan` of one file", statistics.median(command("scan", bundle, one) for _ in range(3))
+    yield "`scan`", command("scan", bundle, data)
+    pictures = folder / "pictures"
+    seconds = command("scan", bundle, data, "--explain", pictures)
+    yield f"`scan --explain`, which flags {len(list(pictures.iterdir()))}", seconds
+    photos = write_photos(options, folder / "photos")
+    yield f"`scan` of {options.photos} JPEGs of 4000 x 3000", command("scan", bundle, photos)
+    yield "`recalibrate`", command("recalibrate", bundle, data, "--export", folder / "other")
+    seconds, detector = timed(lambda: advsieve.load_detector(bundle))
+    yield "`load_detector`", seconds
+    yield "`score`", timed(lambda: detector.score(images))[0]
     mlflow.set_tracking_uri(Store(Workdir(work)).uri)
     model = mlflow.pyfunc.load_model(exported)
-    mlflow.set_tracking_uri(None)  # Later commands would inherit it.
-    seconds["MLflow's `predict`, all images"], _ = timed(lambda: model.predict(images.numpy()))
-    return seconds | {f"`{name}`": command(name, "--workdir", work) for name in ("report", "cache")}
+    yield "MLflow's `predict`", timed(lambda: model.predict(images.numpy()))[0]
 
 
 if __name__ == "__main__":
-    options, columns = argument_parser(__doc__).parse_args(), []
-    for files in (small_files, large_files):
-        with tempfile.TemporaryDirectory() as temporary:
-            columns.append(measure(files(options), Path(temporary)))
-    rows = [[name, *(f"{column[name]:.1f}" for column in columns)] for name in columns[0]]
-    print_table("Seconds", ["", "10,000 PNGs of 32 x 32", "250 JPEGs of 4000 x 3000"], rows)
+    tables = {table.__name__: table for table in (jobs, scans)}
+    parser = argument_parser(__doc__)
+    parser.add_argument("--tables", nargs="+", choices=tables, default=list(tables))
+    parser.add_argument("--images", type=int, default=1000, help="of CIFAR-10")
+    parser.add_argument("--photos", type=int, default=20, help="that are scaled up to 12 million pixels")
+    options = parser.parse_args()
+    images, labels = (each[: options.images] for each in cifar10_test(options.data_root))
+    with tempfile.TemporaryDirectory() as temporary:
+        write_layouts(images, labels, Path(temporary))
+        for name in options.tables:
+            times = tables[name](options, images, labels, Path(temporary))
+            rows = ([case, f"{seconds:.2f}"] for case, seconds in times)
+            print_table(f"{name.capitalize()}, on {options.images:,} PNGs of 32 x 32", ["", "seconds"], rows)
