@@ -1,3 +1,4 @@
+import math
 from types import SimpleNamespace
 
 import pytest
@@ -14,9 +15,9 @@ from advsieve.training.classification import Augmentation
 RESNET20 = {"_target_": "advsieve.models.ResNet20"}
 
 
-def test_contradiction_is_the_second_networks_lead_with_the_sign_of_its_dissent():
-    second = torch.tensor([[5.0, 2, 0]]).expand(3, 3)
-    assert contradiction(torch.eye(3), second).tolist() == [-3, 3, 3]
+def test_contradiction_is_the_second_networks_sureness_with_the_sign_of_its_dissent():
+    second = torch.tensor([[0.9, 0.07, 0.03]]).log().expand(3, 3)
+    assert contradiction(torch.eye(3), second).tolist() == pytest.approx([math.log(0.1), math.log(10), math.log(10)])
 
 
 def test_no_other_signal_can_clear_what_the_robust_network_flags():

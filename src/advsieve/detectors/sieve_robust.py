@@ -36,13 +36,14 @@ FUSION = Fusion([*FUSIONS["routes"].routes, {"contradiction": 2}], FUSIONS["rout
 
 
 def contradiction(logits: Tensor, second: Tensor) -> Tensor:
-    """Return the second network's lead over its runner-up: positive if its answer is not the target's.
+    """Return -log(1 - p), with p the second network's highest probability, negated where the target agrees.
 
-    Its lead over the target's own class would flag more clean images, and no attack that aims at that
-    runner-up.
+    Which other class the target names does not count. An attacker would name the one that scores lowest, so
+    scoring the others higher would only flag more clean images.
     """
-    (first, next_best), answers = second.double().topk(2).values.T, second.argmax(1)
-    return torch.where(answers == logits.argmax(1), next_best - first, first - next_best)
+    second, answers = second.double(), second.argmax(1)
+    sureness = second.logsumexp(1) - second.scatter(1, answers[:, None], -torch.inf).logsumexp(1)
+    return torch.where(answers == logits.argmax(1), -sureness, sureness)
 
 
 class RobustSieve(Sieve):
