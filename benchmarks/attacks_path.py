@@ -34,9 +34,7 @@ def path_table(title, problem):
 
     runs = [("Unchanged model", "float32", 1, partial(response, batch.model, images))]
     for precision in peaks:
-        compiled = torch.compile(
-            build_variant(batch.model, channels_last=True, bfloat16=precision != "float32")
-        )
+        compiled = torch.compile(build_variant(batch.model, "channels_last", precision))
         attack = BIM(steps=STEPS, precision=precision)
         runs += [
             ("Tuned path", precision, 1, partial(response, partial(tuned, precision=precision), images)),

@@ -73,9 +73,11 @@ def test_skipping_far_rivals_saves_gradients_and_costs_no_distance(cifar, monkey
     model, images, labels = cifar
     gradient, rows = torch.autograd.grad, []
 
-    def counted(output, point, **settings):
-        rows.append(len(point))
-        return gradient(output, point, **settings)
+    def counted(output, point, *others, **settings):
+        found = gradient(output, point, *others, **settings)
+        if not others:  # The tuned model's own calls pass a gradient on.
+            rows.append(int(found[0].flatten(1).any(1).sum()))
+        return found
 
     def run():
         rows.clear()

@@ -11,8 +11,10 @@ from advsieve.attacks.budget import per_image, quantize
 from advsieve.attacks.goal import Goal
 from advsieve.memory import batch_size
 from advsieve.models.tuned import TunedModel
+from advsieve.models.variants import Arithmetic, Precision
 from advsieve.pixels import Pixels
 
+ALL = slice(None)
 TINY = 1e-30
 BISECTIONS = 11
 STRAGGLER_PUSH = 100
@@ -76,6 +78,8 @@ class BoundaryWalk:
     overshoot: float
     first_share: float = 1.0
     """How much of the way to the boundary the first step goes."""
+    precision: Precision = "float32"
+    """Of the backward passes. The logits are always float32's."""
 
     def __call__(self, model: TunedModel, start: Tensor, goal: Goal) -> Tensor:
         """Return where each image ends. Moves add up unrounded; the model only sees rounded points."""
@@ -91,17 +95,17 @@ class BoundaryWalk:
         return quantize(positions, self.pixels)
 
     def nearest_boundary(
-        self, point: Tensor, logits: Tensor, goal: Goal, rivals: int = 1
+        self, point: Tensor, logits: Tensor, goal: Goal, rivals: int = 1, among: Tensor | slice = ALL
     ) -> tuple[Tensor, Tensor]:
-        """Return the normal of the nearest linearised boundary, and the logits still to gain along it."""
-        gaps = self._gaps(logits, goal, rivals)
+        """For the rows `among`, return the nearest linearised boundary's normal, and the logits to gain."""
+        gaps = self._gaps(logits, goal, rivals)[among]
         with fast(point.device):
             normals = torch.stack(
-                [torch.autograd.grad(-gap.sum(), point, retain_graph=True)[0] for gap in gaps.T], dim=1
+                [torch.autograd.grad(-gap.sum(), point, retain_graph=True)[0][among] for gap in gaps.T], dim=1
             )
-        normals, gaps = movable(normals, point.detach()[:, None]), gaps.detach()
+        normals, gaps = movable(normals, point.detach()[among, None]), gaps.detach()
         nearest = (gaps / normals.flatten(2).norm(dim=2).clamp(min=TINY)).argmin(1)
-        rows = torch.arange(len(point), device=point.device)
+        rows = torch.arange(len(gaps), device=point.device)
         return normals[rows, nearest], gaps[rows, nearest]
 
     def retreat(self, model: TunedModel, positions: Tensor, origins: Tensor, goal: Goal) -> Tensor:
@@ -128,18 +132,17 @@ class BoundaryWalk:
         point, logits = self._evaluate(model, positions[rows])
         needed = self._rivals_needed(logits.detach(), goal[rows], step)
         counts = Counter(needed.tolist())  # The one time in a step that the host waits for the device.
+        skips_idle_rows = model.probe(point).skips_idle_rows(self._arithmetic)
         for rivals in counts.keys() - {0}:
             among = true_positions(needed == rivals, counts[rivals])
             group = rows[among]
-            if len(group) * (1 + rivals) < len(rows) * rivals:
+            if not skips_idle_rows and len(group) * (1 + rivals) < len(rows) * rivals:
                 # Another forward pass costs less than taking the other images through the backward ones.
                 normal, gap = self.nearest_boundary(
                     *self._evaluate(model, positions[group]), goal[group], rivals
                 )
             else:
-                normal, gap = (
-                    part[among] for part in self.nearest_boundary(point, logits, goal[rows], rivals)
-                )
+                normal, gap = self.nearest_boundary(point, logits, goal[rows], rivals, among)
             # A ReLU network bends away from its tangent, so stragglers aim further and further past it.
             aim = gap * (1 + self.overshoot) + STRAGGLER_PUSH * step * tolerance(logits[among])
             if step == 0:
@@ -150,4 +153,8 @@ class BoundaryWalk:
 
     def _evaluate(self, model: TunedModel, positions: Tensor) -> tuple[Tensor, Tensor]:
         point = quantize(positions, self.pixels).detach().requires_grad_()
-        return point, model(point)
+        return point, model(point, self._arithmetic)
+
+    @property
+    def _arithmetic(self) -> Arithmetic:
+        return "float32" if self.precision == "float32" else "mixed"

@@ -71,7 +71,14 @@ class CarliniWagner(TargetableAttack):
             tanh_scale=self.tanh_scale,
             betas=(0.5, 0.99) if self.search == "warm" else (0.9, 0.999),
         )
-        walk = BoundaryWalk(pixels=self.pixels, margin=self.margin, steps=30, rivals=1, overshoot=0.02)
+        walk = BoundaryWalk(
+            pixels=self.pixels,
+            margin=self.margin,
+            steps=30,
+            rivals=1,
+            overshoot=0.02,
+            precision=self.precision,
+        )
         point = images.clone().requires_grad_()
         logits = model(point, self.precision)
         normal, gap = walk.nearest_boundary(point, logits, goal)

@@ -1,6 +1,7 @@
 """DeepFool (Moosavi-Dezfooli et al. 2016), for a whole batch at once."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from torch import Tensor
 
@@ -24,12 +25,15 @@ class DeepFool(Attack):
         steps: The most steps an image gets.
         overshoot: The share by which the change is lengthened, so that it crosses the boundary.
         margin: How far past the decision boundary to go, in logits.
+        precision: Of the backward passes: `float32`, or `auto` for bfloat16 where that pays. Forward passes
+            are in float32.
     """
 
     candidates: AtLeastTwo = 4
     steps: Count = 50
     overshoot: NotNegative = 0.02
     margin: NotNegative = 0.0
+    precision: Literal["auto", "float32"] = "auto"
 
     @property
     def is_random(self) -> bool:
@@ -46,6 +50,7 @@ class DeepFool(Attack):
             steps=self.steps,
             rivals=self.candidates - 1,
             overshoot=self.overshoot,
+            precision=self.precision,
             # Whole grey levels are costly to undo, so take a second look before spending them all.
             first_share=0.6 if self.pixels == "uint8" and self.steps > 1 else 1.0,
         )

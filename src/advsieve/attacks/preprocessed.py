@@ -7,7 +7,7 @@ from advsieve.features.jpeg import with_gradient_of
 from advsieve.features.resaving import through_pillow
 from advsieve.features.resizing import resize_and_crop
 from advsieve.models.tuned import Probe, TunedModel, tune
-from advsieve.models.variants import Precision
+from advsieve.models.variants import Arithmetic, Precision
 from advsieve.pixels import as_float
 
 
@@ -22,7 +22,7 @@ class BehindPreprocessing(TunedModel):
         self.model, self.preprocessing = tune(model), preprocessing
         self.device = self.model.device
 
-    def __call__(self, images: Tensor, precision: Precision = "float32") -> Tensor:
+    def __call__(self, images: Tensor, precision: Precision | Arithmetic = "float32") -> Tensor:
         return self.model(self.inputs(images), precision)
 
     def logits(self, images: Tensor) -> Tensor:

@@ -7,13 +7,13 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 
 def fold_batch_norm(model: nn.Module) -> nn.Module:
-    """Return the eval-mode `model` without its foldable batch norms, sharing all other layers with it.
+    """Return the eval-mode `model`, traced and without its foldable batch norms. It shares all other layers.
 
-    A model that has hooks, or whose control flow depends on its input, comes back as it is.
+    A model without convolutions, with hooks, or whose control flow depends on its input comes back as it is.
     """
     if any(module._forward_hooks or module._forward_pre_hooks for module in model.modules()):
         return model
-    if not any(type(module) is nn.BatchNorm2d for module in model.modules()):
+    if not any(type(module) is nn.Conv2d for module in model.modules()):
         return model
     try:
         traced = fx.symbolic_trace(model)

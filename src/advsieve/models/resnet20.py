@@ -18,7 +18,9 @@ class Block(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         residual: Tensor = self.bn2(self.conv2(self.bn1(self.conv1(features)).relu_()))
         if self.padding:
-            features = functional.pad(features[:, :, ::2, ::2], (0, 0, 0, 0, self.padding, self.padding))
+            # Every second pixel. A slice's gradient would lose the channels-last layout.
+            features = functional.avg_pool2d(features, 1, stride=2)
+            features = functional.pad(features, (0, 0, 0, 0, self.padding, self.padding))
         return residual.add_(features).relu_()
 
 

@@ -11,8 +11,10 @@ from torch import Tensor, nn
 from advsieve.arithmetic import exact
 from advsieve.errors import InputError, require
 from advsieve.memory import ROW_MULTIPLE, batch_size
+from advsieve.models.fusion import FusedNetwork
 from advsieve.models.outputs import as_logits
 from advsieve.models.variants import (
+    Arithmetic,
     Network,
     Precision,
     agrees,
@@ -60,7 +62,11 @@ class Probe:
     logits: Tensor
     expected: tuple[Tensor, Tensor] | None = None
     differentiable: bool = False
-    runners: dict[bool, Runner] = field(default_factory=dict)
+    runners: dict[Precision | Arithmetic, Runner] = field(default_factory=dict)
+
+    def skips_idle_rows(self, arithmetic: Arithmetic) -> bool:
+        """Say whether a backward pass costs nothing for the images whose logits get no gradient."""
+        return isinstance(self.runners[arithmetic].network, FusedNetwork)
 
 
 class TunedModel:
@@ -78,13 +84,15 @@ class TunedModel:
         self._bfloat16_pays = bfloat16_pays(self.module, self.device)
         self._probes: dict[torch.Size, Probe] = {}
 
-    def __call__(self, images: Tensor, precision: Precision = "float32") -> Tensor:
-        """Return float32 logits for one batch of float images on `device`, differentiable in the images."""
+    def __call__(self, images: Tensor, precision: Precision | Arithmetic = "float32") -> Tensor:
+        """Return float32 logits for one batch of float images on `device`, differentiable in the images.
+
+        With a `precision` of `mixed`, the logits are float32's, and the gradient is bfloat16 where that pays.
+        """
         if images.requires_grad:
             self._check_gradient(images)
-        bfloat16 = precision == "bfloat16" or (precision == "auto" and self._bfloat16_pays)
         with exact(self.device):
-            return self._runner(self.probe(images), bfloat16)(images)
+            return self._runner(self.probe(images), precision)(images)
 
     def logits(self, images: Tensor) -> Tensor:
         """Return the unchanged float32 model's logits for any number of images, on their device."""
@@ -160,19 +168,27 @@ class TunedModel:
             "NumPy step from its forward pass, or use an attack that needs none, such as Square.",
         )
 
-    def _runner(self, probe: Probe, bfloat16: bool) -> Runner:
-        if bfloat16 not in probe.runners:
-            with isolated(self.device):
-                probe.runners[bfloat16] = self._build_runner(probe, bfloat16)
-        return probe.runners[bfloat16]
+    def _runner(self, probe: Probe, precision: Precision | Arithmetic) -> Runner:
+        if precision not in probe.runners:
+            if precision in ("auto", "mixed") and not self._bfloat16_pays:
+                probe.runners[precision] = self._runner(probe, "float32")
+            elif precision == "auto":
+                probe.runners[precision] = self._runner(probe, "bfloat16")
+            else:
+                with isolated(self.device):
+                    probe.runners[precision] = self._build_runner(probe, precision)
+        return probe.runners[precision]
 
-    def _build_runner(self, probe: Probe, bfloat16: bool) -> Runner:
-        variant = fastest_faithful(self.module, probe.images, self._expected(probe), bfloat16=bfloat16)
+    def _build_runner(self, probe: Probe, arithmetic: Arithmetic) -> Runner:
+        variant = fastest_faithful(self.module, probe.images, self._expected(probe), arithmetic)
         if variant is None:
-            return self._runner(probe, False) if bfloat16 else Runner(self.module)
+            return Runner(self.module) if arithmetic == "float32" else self._runner(probe, "float32")
         # Only for large images does padding cost enough to be worth testing whether it can go.
-        large = batch_size(probe.images) <= 2 * ROW_MULTIPLE
-        return Runner(variant, pads_short_batches=not large or needs_padding(variant, probe.images))
+        if batch_size(probe.images) > 2 * ROW_MULTIPLE or needs_padding(variant, probe.images):
+            return Runner(variant)
+        if isinstance(variant, FusedNetwork):
+            variant.least_rows = 1
+        return Runner(variant, pads_short_batches=False)
 
 
 def tune(model: nn.Module | TunedModel) -> TunedModel:

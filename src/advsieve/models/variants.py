@@ -6,16 +6,23 @@ from collections.abc import Callable
 from typing import Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
 from advsieve.arithmetic import has_bfloat16
 from advsieve.errors import InputError
 from advsieve.memory import ROW_MULTIPLE
 from advsieve.models.folding import fold_batch_norm
+from advsieve.models.fusion import FusedNetwork
 from advsieve.models.outputs import as_logits
 
 Precision = Literal["auto", "float32", "bfloat16"]
+Arithmetic = Literal["float32", "bfloat16", "mixed"]
+"""`mixed` runs forwards in float32 and backwards in bfloat16. Only a fused network can."""
+Form = Literal["fused", "channels_last", "channels_first"]
 Network = Callable[[Tensor], Tensor]
+
+TOLERANCES = {"float32": (1e-4, 0.05), "mixed": (1e-4, 0.05), "bfloat16": (0.05, 0.5)}
+"""For logits and gradients. The latter get more room, as round-off switches ReLUs at their threshold."""
 
 logger = logging.getLogger(__name__)
 
@@ -71,19 +78,26 @@ class Head(nn.Linear):
             return super().forward(pad_rows(input.float()))[: len(input)]
 
 
-def build_variant(model: nn.Module, *, channels_last: bool, bfloat16: bool) -> Network:
-    """Return a copy of `model` with batch norm folded, in the given layout and precision."""
-    network = fold_batch_norm(frozen_copy(model))
-    layout = torch.channels_last if channels_last else torch.contiguous_format
+def build_variant(model: nn.Module, form: Form, arithmetic: Arithmetic) -> Network:
+    """Return a copy of `model` with batch norm folded, in the given `form` and `arithmetic`."""
+    network, bfloat16 = fold_batch_norm(frozen_copy(model)), arithmetic == "bfloat16"
+    layout = torch.contiguous_format if form == "channels_first" else torch.channels_last
     convolutions = [layer for layer in network.modules() if type(layer) is nn.Conv2d]
     for layer in convolutions:
         layer.to(memory_format=layout)
-        if bfloat16 and layer is convolutions[0]:
-            layer.__class__ = Stem
-        elif bfloat16:
+        if bfloat16 and layer is not convolutions[0]:
             layer.bfloat16()  # Autocast would cast frozen weights again on every call.
     for head in [layer for layer in network.modules() if type(layer) is nn.Linear][-1:]:
         head.__class__ = Head
+    if form == "fused":
+        if not isinstance(network, fx.GraphModule):
+            raise TypeError("Only a traced network can be fused.")
+        forward, backward = (
+            torch.bfloat16 if low else torch.float32 for low in (bfloat16, arithmetic != "float32")
+        )
+        return FusedNetwork(network, forward, backward)
+    if bfloat16 and convolutions:
+        convolutions[0].__class__ = Stem
 
     def run(images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, torch.bfloat16, enabled=bfloat16):
@@ -122,24 +136,23 @@ def needs_padding(network: Network, probe: Tensor) -> bool:
 
 
 def fastest_faithful(
-    model: nn.Module, probe: Tensor, expected: tuple[Tensor, Tensor], *, bfloat16: bool
+    model: nn.Module, probe: Tensor, expected: tuple[Tensor, Tensor], arithmetic: Arithmetic
 ) -> Network | None:
     """Return the first variant whose `response` to `probe` is the `expected` one, if there is any.
 
     The order is fixed and nothing is timed, so that a machine always makes the same choice.
     """
-    # Gradients get more room than logits: round-off switches the ReLUs that sit at their threshold.
-    tolerances = (0.05, 0.5) if bfloat16 else (1e-4, 0.05)
-    for channels_last in (True, False):
+    forms: list[Form] = ["fused"] if probe.is_cpu and torch.backends.mkldnn.is_available() else []
+    if arithmetic != "mixed":
+        forms += ["channels_last", "channels_first"]
+    for form in forms:
         try:
-            variant = build_variant(model, channels_last=channels_last, bfloat16=bfloat16)
-            if all(map(agrees, response(variant, probe), expected, tolerances)):
+            variant = build_variant(model, form, arithmetic)
+            if all(map(agrees, response(variant, probe), expected, TOLERANCES[arithmetic])):
                 return variant
         except torch.OutOfMemoryError:
             raise
-        except (RuntimeError, TypeError):  # Such as `.view` on a channels-last tensor.
-            continue
-    logger.debug(
-        "No faster form of the model gives its answers in %s.", "bfloat16" if bfloat16 else "float32"
-    )
+        except (RuntimeError, TypeError) as error:  # Such as `.view` on a channels-last tensor.
+            logger.debug("The model cannot run %s: %s", form, error)
+    logger.debug("No faster form of the model gives its answers in %s.", arithmetic)
     return None
