@@ -1,7 +1,7 @@
-_target_: advsieve.attacks.TorchAttack
-name: APGD
+_target_: advsieve.attacks.APGD
+defaults: [/signature/APGD@_here_, _self_]
+
 eps: ${dataset.suggested.eps}
-steps: 100
 options:
   norm: Linf
   loss: ce

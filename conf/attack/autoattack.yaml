@@ -1,5 +1,6 @@
-_target_: advsieve.attacks.TorchAttack
-name: AutoAttack
+_target_: advsieve.attacks.AutoAttack
+defaults: [/signature/AutoAttack@_here_, _self_]
+
 eps: ${dataset.suggested.eps}
 options:
   norm: Linf

@@ -32,6 +32,7 @@ OVERRIDES = {
     "jpeg": {"quality": 100},
     "patch": {"area": 0.3},
     "apgd": {"steps": 10},
+    "autoattack": {"steps": 5, "options": {"n_queries": 20}},
     "square": {"options": {"n_queries": 300}},
     "onepixel": {"steps": 10, "options": {"popsize": 40, "pixels": 12}},
     "torchattacks": {"eps": 0.1},
@@ -190,8 +191,6 @@ class Treacherous(nn.Module):
 def test_never_returns_nan(build, small_problem):
     model, images, labels = small_problem(count=2)
     attack = build(Treacherous(model), images, labels, pixels="float")
-    if getattr(attack, "name", None) == "AutoAttack":
-        attack = dataclasses.replace(attack, options={"version": "rand"})
     result = attack(Treacherous(model), images, labels)
     assert result.images.isfinite().all()
     assert result.logits.isfinite().all()

@@ -52,6 +52,7 @@ SMALL_NETWORK = EPOCH | {"backbone": "test_resnet"}
 LESS_EFFORT = {
     "adaptive": {"steps": 2, "rivals": 1, "check_images": 0, "budget_images": 0},
     "apgd": {"steps": 3},
+    "autoattack": {"eps": "1/255", "steps": 1, "options": {"n_classes": 2, "n_queries": 2}},
     "cw_carlini": {"steps": 5, "searches": 2},
     "difgsm": {"steps": 3},
     "jpeg_aware": {"steps": 3},
@@ -70,7 +71,7 @@ LESS_EFFORT = {
     "sid": EPOCH | {"dual_training": {"epochs": 1}},
     "trapdoor": EPOCH,
 }
-LEFT_OUT = {"external", "autoattack"}  # The first crafts nothing, and the second is among the library's.
+LEFT_OUT = {"external"}  # It crafts nothing.
 
 
 def network():

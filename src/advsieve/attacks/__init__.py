@@ -1,6 +1,7 @@
 """Attacks on any `nn.Module` that takes images in [0, 1] and returns logits."""
 
 from advsieve.attacks.adaptive import Adaptive
+from advsieve.attacks.auto import APGD, AutoAttack
 from advsieve.attacks.base import Attack, AttackResult, Guard, TargetableAttack
 from advsieve.attacks.carlini_wagner import CarliniWagner
 from advsieve.attacks.composite import Mix, SavedAsJPEG
@@ -16,6 +17,7 @@ from advsieve.attacks.sparsefool import SparseFool
 from advsieve.attacks.universal import UAP
 
 __all__ = [
+    "APGD",
     "BIM",
     "FGSM",
     "MIM",
@@ -24,6 +26,7 @@ __all__ = [
     "Adaptive",
     "Attack",
     "AttackResult",
+    "AutoAttack",
     "BehindPreprocessing",
     "CarliniWagner",
     "DeepFool",

@@ -41,6 +41,7 @@ def apgd(
     start: Tensor,
     steps: int,
     unfinished: Callable[[], Tensor] | None = None,
+    least_rises: float = LEAST_RISES,
 ) -> Tensor:
     """Return for each image the point of `ball` with the highest objective that the ascent met.
 
@@ -54,6 +55,7 @@ def apgd(
         start: The first points.
         steps: How many steps follow the first evaluation.
         unfinished: Returns the positions of the images that still need steps. By default all do.
+        least_rises: The paper's rho.
     """
     current = ball.project(start)
     previous, best, found = current.clone(), current.clone(), current.clone()
@@ -65,7 +67,8 @@ def apgd(
         rows = unfinished() if unfinished else torch.arange(len(start), device=start.device)
         if not len(rows):
             break
-        points = ball[rows].quantize(current[rows])
+        own = ball[rows]
+        points = own.quantize(current[rows])
         values, gradient[rows] = objective(rows, points)
         values = values.double()
         is_best = values > highest[rows]
@@ -78,11 +81,11 @@ def apgd(
             highest_before = highest.clone()
         last[rows] = values
         if step in checks:
-            halved = (rises < LEAST_RISES * (step - last_check)) | (~halved & (highest <= highest_before))
+            halved = (rises < least_rises * (step - last_check)) | (~halved & (highest <= highest_before))
             size[halved] /= 2
             current[halved], gradient[halved] = best[halved], best_gradient[halved]
             rises, highest_before, last_check = torch.zeros_like(rises), highest.clone(), step
-        here, own = current[rows], ball[rows]
+        here = current[rows]
         ahead = own.project(here + per_image(size[rows]) * own.steepest(gradient[rows]))
         if step:
             ahead = own.project(here + (1 - MOMENTUM) * (ahead - here) + MOMENTUM * (here - previous[rows]))

@@ -51,6 +51,10 @@ class Goal:
         own, others = self._split(logits)
         return others.topk(min(rivals, logits.shape[1] - 1)).values - own[:, None]
 
+    def leads_of(self, logits: Tensor, rivals: Tensor) -> Tensor:
+        """Return how far the classes `rivals`, N x any number, are ahead of each image's own in `logits`."""
+        return logits.gather(1, rivals) - logits.gather(1, self.classes[:, None])
+
     def log_odds(self, logits: Tensor) -> Tensor:
         """Return the log-odds that the model decides as the attack wants.
 
@@ -66,6 +70,12 @@ class Goal:
 
     def _signed(self, lead_of_others: Tensor) -> Tensor:
         return -lead_of_others if self.targeted else lead_of_others
+
+
+def with_classes(logits: Tensor, least: int) -> Tensor:
+    """Add classes that can never win, up to `least`: the DLR losses need a third and a fourth logit."""
+    missing = max(0, least - logits.shape[1])
+    return torch.cat([logits, (logits.detach().amin(1, keepdim=True) - 1).expand(-1, missing)], dim=1)
 
 
 def choose_targets(

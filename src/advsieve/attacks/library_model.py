@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from advsieve.attacks.goal import with_classes
 from advsieve.models.tuned import TunedModel
 from advsieve.pixels import Pixels
 from advsieve.randomness import seeded
@@ -27,12 +28,7 @@ class LibraryModel(nn.Module):
         if self.pixels == "uint8":
             # The attack then stops, and picks its best point, by what the saved file would do.
             images = images + ((images * 255).round() / 255 - images).detach()
-        logits = self.model(images)
-        missing = self.least_classes - logits.shape[1]
-        if missing <= 0:
-            return logits
-        # The DLR losses divide by the gap to the third and fourth logits: supply ones that can never win.
-        return torch.cat([logits, (logits.detach().amin(1, keepdim=True) - 1).expand(-1, missing)], dim=1)
+        return with_classes(self.model(images), self.least_classes)
 
 
 @contextmanager
