@@ -1,15 +1,17 @@
 """Time the attacks beside torchattacks, Foolbox and adv-lib, with the success and distortion of each."""
 
+from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import torch
 
-from advsieve.attacks import BIM, MIM, PGD, UAP, CarliniWagner, DeepFool
+from advsieve.attacks import APGD, BIM, MIM, PGD, UAP, AutoAttack, CarliniWagner, DeepFool
 from advsieve.models.tuned import TunedModel
 from benchmarks import attacks_peers as peers
 from benchmarks import attacks_problems as problems
 from benchmarks.attacks_path import path_table
-from benchmarks.attacks_race import Entrant, race, verdict
+from benchmarks.attacks_race import Entrant, bounded_verdict, race, verdict
 from benchmarks.common import argument_parser, print_table, timed
 
 SMALL_BATCHES = (16, 32, 64, 128)
@@ -20,7 +22,9 @@ EPS, STEPS = 8 / 255, 10
 def ours(kind, problem, **settings):
     """Enter an attack with its defaults but for `settings`. Its time includes its checks and its verdict."""
     attack, model = kind(**settings), TunedModel(problem.model)
-    name = ", ".join([f"advsieve {kind.__name__}", *(f"{key}={value}" for key, value in settings.items())])
+    name = ", ".join(
+        [f"advsieve {kind.__name__}", *(f"{key}={value}" for key, value in settings.items() if key != "eps")]
+    )
     return Entrant(name, lambda images, labels: attack(model, images, labels).images, is_peer=False)
 
 
@@ -34,12 +38,12 @@ def gradient_sign(title, problem, sizes, kinds):
 def deepfool(title, problem, sizes, on_all_classes):
     entrants = [
         ours(DeepFool, problem, pixels="float"),
-        ours(DeepFool, problem, pixels="float", candidates=10),
+        ours(DeepFool, problem, pixels="float", precision="float32"),
         ours(DeepFool, problem),
-        *peers.deepfool_on_likeliest_classes(problem.model, sizes, (10, DeepFool.candidates)),
+        *peers.deepfool_on_likeliest_classes(problem.model, sizes, [DeepFool.candidates]),
     ]
     if on_all_classes:
-        entrants += peers.deepfool_on_all_classes(problem.model, sizes)
+        entrants.append(peers.deepfool_on_all_classes(problem.model, sizes))
     race(f"DeepFool on {title}", problem, entrants)
 
 
@@ -47,23 +51,36 @@ def carlini_wagner(title, problem, sizes, peer_settings):
     entrants = [
         ours(CarliniWagner, problem, pixels="float"),
         ours(CarliniWagner, problem, pixels="float", precision="float32"),
-        ours(CarliniWagner, problem, pixels="float", searches=3),
         ours(CarliniWagner, problem),
         *(peers.carlini_wagner(library, problem.model, sizes, **s) for library, s in peer_settings),
     ]
     race(f"Carlini-Wagner on {title}", problem, entrants)
 
 
-def eight_bit(problem):
-    few = problem[:128]
-    entrants = [ours(DeepFool, few), ours(CarliniWagner, few), peers.ddn(few.model, SMALL_BATCHES[1:3])]
-    race("8-bit examples on CIFAR-10", few, entrants)
-    many = problem[:1000]
-    print_table(
-        f"8-bit examples on CIFAR-10, {len(many)} images",
-        ["Implementation", "Success", "As PNG", "Median L2"],
-        [(entrant.name, *verdict(many, entrant.run(many, None))) for entrant in entrants[:2]],
+def auto_pgd(title, problem, eps, steps):
+    entrants = [
+        ours(APGD, problem, eps=eps, pixels="float", **more) for more in ({}, {"precision": "float32"})
+    ]
+    for count in steps:
+        entrants += peers.apgd(problem.model, (64,), eps, count)
+    race(f"APGD on {title}", problem, entrants, bounded_verdict)
+
+
+def autoattack(title, problem, eps):
+    entrants = [ours(AutoAttack, problem, eps=eps, pixels="float", steps=steps) for steps in (10, 100)]
+    entrants += peers.autoattack(problem.model, (64,), eps)
+    # One robust image would take every step of the attack.
+    race(
+        f"AutoAttack on {title}",
+        problem,
+        [replace(each, warms_up=False) for each in entrants],
+        bounded_verdict,
     )
+
+
+def eight_bit(problem):
+    entrants = [ours(DeepFool, problem), ours(CarliniWagner, problem), peers.ddn(problem.model, (64,))]
+    race("8-bit examples on CIFAR-10", problem, entrants)
 
 
 def universal(problem):
@@ -100,23 +117,40 @@ def bfloat16_strength(problem):
 
 def main():
     parser = argument_parser(__doc__)
-    cifar10, imagenet = (cache(lambda p=p: p(arguments)) for p in (problems.cifar10, problems.imagenet))
+    parser.add_argument(
+        "--robust-resnet20", type=Path, default=Path("advsieve-work/robust-resnet20.safetensors")
+    )
+    parser.add_argument("--robust-convnext", type=Path, help="the weights of sieve_robust's second network")
+    cifar10, imagenet, robust = (
+        cache(lambda load=load: load(arguments))
+        for load in (problems.cifar10, problems.imagenet, problems.robust_resnet20)
+    )
+    hardened = "the adversarially trained ResNet20"
     tables = {
-        "sign": lambda: gradient_sign("CIFAR-10", cifar10()[:128], SMALL_BATCHES, (BIM, MIM, PGD)),
+        "sign": lambda: gradient_sign("CIFAR-10", cifar10()[:256], SMALL_BATCHES[1:], (BIM, MIM, PGD)),
         "path": lambda: path_table("ResNet20's input gradient", cifar10()),
         "bfloat16": lambda: bfloat16_strength(cifar10()),
         "deepfool": lambda: deepfool("CIFAR-10", cifar10()[:256], SMALL_BATCHES[:3], on_all_classes=True),
-        "cw": lambda: carlini_wagner("CIFAR-10", cifar10()[:128], SMALL_BATCHES[1:3], peers.CW_ON_CIFAR10),
-        "8-bit": lambda: eight_bit(cifar10()),
+        "cw": lambda: carlini_wagner("CIFAR-10", cifar10()[:256], SMALL_BATCHES[1:3], peers.CW_ON_CIFAR10),
+        "8-bit": lambda: eight_bit(cifar10()[:128]),
         "uap": lambda: universal(cifar10()),
-        "imagenet-sign": lambda: gradient_sign("ImageNet", imagenet()[:4], LARGE_BATCHES, (BIM,)),
+        "apgd": lambda: auto_pgd("ResNet20", cifar10()[:64], EPS, (10, 100)),
+        "autoattack": lambda: autoattack("ResNet20", cifar10()[:64], EPS),
+        "robust-apgd": lambda: auto_pgd(hardened, robust()[:128], problems.ROBUST_EPS, [100]),
+        "robust-autoattack": lambda: autoattack(hardened, robust()[:32], problems.ROBUST_EPS),
+        "convnext-apgd": lambda: auto_pgd(
+            "the adversarially trained ConvNeXt", problems.robust_convnext(arguments)[:32], 2 / 255, [100]
+        ),
+        "imagenet-sign": lambda: gradient_sign("ImageNet", imagenet()[:4], LARGE_BATCHES[1:], (BIM,)),
         # The peers that try every class would take 1,000 backward passes a step.
-        "imagenet-deepfool": lambda: deepfool("ImageNet", imagenet()[:8], (1, 2), on_all_classes=False),
-        "imagenet-cw": lambda: carlini_wagner("ImageNet", imagenet()[:3], (3,), peers.CW_ON_IMAGENET),
+        "imagenet-deepfool": lambda: deepfool("ImageNet", imagenet()[:12], (1, 2), on_all_classes=False),
+        "imagenet-cw": lambda: carlini_wagner("ImageNet", imagenet()[:6], (3,), peers.CW_ON_IMAGENET),
     }
     parser.add_argument("--table", choices=tables, action="append", help="run only this; may be repeated")
     arguments = parser.parse_args()
-    libraries = peers.versions("torchattacks", "foolbox", "adv-lib")
+    if not arguments.robust_convnext and not arguments.table:
+        del tables["convnext-apgd"]
+    libraries = peers.versions("torchattacks", "foolbox", "adv-lib", "pyautoattack")
     print(f"torch {torch.__version__} on {torch.get_num_threads()} threads; {libraries}")
     for name in arguments.table or tables:
         tables[name]()

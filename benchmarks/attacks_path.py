@@ -9,7 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from advsieve.attacks import BIM
 from advsieve.memory import batch_size
 from advsieve.models.tuned import TunedModel
-from advsieve.models.variants import build_variant, response
+from advsieve.models.variants import response
 from benchmarks.common import print_table, timed
 
 ROUNDS = 9
@@ -34,11 +34,9 @@ def path_table(title, problem):
 
     runs = [("Unchanged model", "float32", 1, partial(response, batch.model, images))]
     for precision in peaks:
-        compiled = torch.compile(build_variant(batch.model, "channels_last", precision))
         attack = BIM(steps=STEPS, precision=precision)
         runs += [
             ("Tuned path", precision, 1, partial(response, partial(tuned, precision=precision), images)),
-            ("With torch.compile", precision, 1, partial(response, compiled, images)),
             ("Whole BIM call", precision, STEPS, partial(attack, tuned, images, batch.labels)),
         ]
     first, *rounds = ([timed(run)[0] for *_, run in runs] for _ in range(1 + ROUNDS))

@@ -12,16 +12,12 @@ import torchattacks
 from benchmarks.attacks_race import Entrant
 
 # The quickest settings found to reach a median L2 of 0.095, searched for on the benchmark's own images.
-# After them come the peers' closest result, and a plain search with Carlini's rate and first c.
 CW_ON_CIFAR10 = (
     ("adv-lib", {"searches": 2, "steps": 25, "c": 0.003, "rate": 0.003}),
     ("Foolbox", {"searches": 2, "steps": 25, "c": 0.003, "rate": 0.003}),
     ("torchattacks", {"searches": 1, "steps": 60, "c": 0.007, "rate": 0.002}),
-    ("adv-lib", {"searches": 3, "steps": 50, "c": 0.002, "rate": 0.002}),
-    ("Foolbox", {"searches": 5, "steps": 50, "c": 0.001, "rate": 0.01}),
 )
 CW_ON_IMAGENET = (
-    ("adv-lib", {"searches": 2, "steps": 25, "c": 0.005, "rate": 0.001}),
     ("Foolbox", {"searches": 2, "steps": 25, "c": 0.005, "rate": 0.001}),
     ("torchattacks", {"searches": 1, "steps": 50, "c": 0.05, "rate": 0.001}),
 )
@@ -71,11 +67,7 @@ def deepfool_on_likeliest_classes(model, sizes, counts):
 
 
 def deepfool_on_all_classes(model, sizes):
-    return [
-        # It takes one image at a time, whatever the batch.
-        Entrant("torchattacks", torchattacks.DeepFool(model), sizes[:1]),
-        Entrant("adv-lib", partial(adv_lib().df, model, steps=50), sizes),
-    ]
+    return Entrant("adv-lib", partial(adv_lib().df, model, steps=50), sizes)
 
 
 def carlini_wagner(library, model, sizes, *, searches, steps, c, rate):
@@ -92,3 +84,21 @@ def carlini_wagner(library, model, sizes, *, searches, steps, c, rate):
 
 def ddn(model, sizes):
     return Entrant("adv-lib, 8-bit DDN, 100 steps", partial(adv_lib().ddn, model), sizes)
+
+
+def apgd(model, sizes, eps, steps):
+    authors = import_module("pyautoattack.autopgd_base").APGDAttack(
+        model, n_iter=steps, eps=eps, device="cpu"
+    )
+    return [
+        Entrant(f"torchattacks, {steps} steps", torchattacks.APGD(model, eps=eps, steps=steps), sizes),
+        Entrant(f"pyautoattack, {steps} steps", authors.perturb, sizes),
+    ]
+
+
+def autoattack(model, sizes, eps):
+    authors = import_module("pyautoattack").AutoAttack(model, eps=eps, seed=0)
+    return [
+        Entrant("torchattacks, 10 steps", torchattacks.AutoAttack(model, eps=eps, seed=0), sizes),
+        Entrant("pyautoattack, 100 steps", lambda *batch: authors.run_standard_evaluation(*batch)[0], sizes),
+    ]

@@ -14,7 +14,7 @@ from advsieve.pixels import as_float, as_uint8
 from benchmarks.common import print_table, timed
 
 ROUNDS = 5
-ENOUGH_SECONDS = 5
+ENOUGH_SECONDS = 3
 
 
 @dataclass
@@ -25,6 +25,7 @@ class Entrant:
     craft: Callable[[Tensor, Tensor], Tensor]
     sizes: tuple[int, ...] = ()
     is_peer: bool = True
+    warms_up: bool = True
     size: int | None = None
     seconds: list[float] = field(default_factory=list)
     images: Tensor | None = None
@@ -34,12 +35,13 @@ class Entrant:
         return torch.cat([self.craft(*part).detach() for part in zip(*parts, strict=True)])
 
     def choose_size(self, problem):
-        """Time one batch of each size, which also warms the kernels up."""
+        """Time one batch of each size. If there is no choice, only warm the kernels up."""
         if len(self.sizes) > 1:
             self.size = min(self.sizes, key=lambda n: timed(lambda: self.run(problem[:n], n))[0] / n)
         else:
             self.size = next(iter(self.sizes), None)
-            self.run(problem[:1], self.size)
+            if self.warms_up:
+                self.run(problem[:1], self.size)
 
 
 def through_png(images):
@@ -58,7 +60,21 @@ def verdict(problem, adversarial):
     return f"{fooled.float().mean():.1%}", f"{saved.float().mean():.1%}", f"{distances.median():.4f}"
 
 
-def race(title, problem, entrants):
+def bounded_verdict(problem, adversarial):
+    """Return the robust accuracy, and of the successes the largest change of a pixel and the median L2."""
+    fooled = problem.predict(adversarial) != problem.labels
+    changes = (adversarial - problem.images)[fooled].flatten(1)
+    sizes = f"{changes.abs().max() * 255:.2f}/255", f"{changes.norm(dim=1).median():.3f}"
+    return f"{1 - fooled.float().mean():.1%}", *sizes
+
+
+COLUMNS = {
+    verdict: ["Success", "As PNG", "Median L2"],
+    bounded_verdict: ["Robust accuracy", "L-infinity", "Median L2"],
+}
+
+
+def race(title, problem, entrants, judge=verdict):
     """Print one table, in which each entrant's time is the median of its rounds."""
     for entrant in entrants:
         entrant.choose_size(problem)
@@ -73,14 +89,14 @@ def race(title, problem, entrants):
     fastest_peer = max(rates[entrant.name] for entrant in entrants if entrant.is_peer)
     print_table(
         f"{title}, {len(problem)} images",
-        ["Implementation", "Batch", "Images/s", "To fastest peer", "Success", "As PNG", "Median L2"],
+        ["Implementation", "Batch", "Images/s", "To fastest peer", *COLUMNS[judge]],
         [
             (
                 entrant.name,
                 entrant.size or "own",
                 f"{rates[entrant.name]:.3g}",
                 f"{rates[entrant.name] / fastest_peer:.2f}x",
-                *verdict(problem, entrant.images),
+                *judge(problem, entrant.images),
             )
             for entrant in entrants
         ],

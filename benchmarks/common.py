@@ -17,7 +17,11 @@ def argument_parser(description):
 
 
 def cifar10_test(data_root):
-    with np.load(data_root / "cifar10" / "test.npz") as arrays:
+    return cifar10_split(data_root, "test")
+
+
+def cifar10_split(data_root, split):
+    with np.load(data_root / "cifar10" / f"{split}.npz") as arrays:
         images = torch.from_numpy(arrays["x"]).permute(0, 3, 1, 2).contiguous()
         return images, torch.from_numpy(arrays["y"]).long()
 

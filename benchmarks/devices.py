@@ -46,7 +46,7 @@ def deepfool(title, problem):
 
 
 def carlini_wagner(title, problem):
-    quickest = dict(reversed(peers.CW_ON_CIFAR10))
+    quickest = dict(peers.CW_ON_CIFAR10)
     theirs = quickest["torchattacks"]
     library = CW(problem.model, c=theirs["c"], steps=theirs["steps"], lr=theirs["rate"])
     entrants = [

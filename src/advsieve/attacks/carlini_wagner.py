@@ -20,10 +20,11 @@ from advsieve.models.variants import Precision
 Search = Literal["warm", "restart"]
 
 # The warm search's constants, tuned on CIFAR-10 and MNIST training images.
+FIRST_RIVALS = 3
 RELATIVE_RATE = 0.9
 FINAL_RATE = 0.05
 RAISE_C, LOWER_C, RAISE_C_UNTIL_FOOLED = 1.5, 0.85, 2.0
-MOST_ROUNDS_UNTIL_FOOLED = 20
+MOST_ROUNDS_UNTIL_FOOLED = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,8 @@ class CarliniWagner(TargetableAttack):
             falling rate, and counts rounds from an image's first success. `restart` is the paper's: every
             round starts at the clean image, and c is bisected.
         searches: The number of rounds. c moves between them.
-        steps: Adam's steps in each round.
+        steps: Adam's steps in each round. By default 2, or 4 with a target, a margin or `restart`, which
+            begin further from their optimum.
         initial_c: By default estimated for each image, from the linearised model.
         learning_rate: By default estimated likewise.
         margin: How far past the decision boundary to go, in logits. This is the paper's kappa.
@@ -49,7 +51,7 @@ class CarliniWagner(TargetableAttack):
 
     search: Search = "warm"
     searches: Count = 7
-    steps: Count = 4
+    steps: Count | None = None
     initial_c: Positive | None = None
     learning_rate: Positive | None = None
     margin: NotNegative = 0.0
@@ -81,7 +83,8 @@ class CarliniWagner(TargetableAttack):
         )
         point = images.clone().requires_grad_()
         logits = model(point, self.precision)
-        normal, gap = walk.nearest_boundary(point, logits, goal)
+        # The likeliest rival is often not the nearest, and the descent stays with the one that it meets.
+        normal, gap = walk.nearest_boundary(point, logits, goal, FIRST_RIVALS if self.search == "warm" else 1)
         descent.best_distance.masked_fill_(gap <= 0, 0)
 
         # On a linear model the optimum is `length * normal`, which c = 2 * length makes stationary.
@@ -96,11 +99,16 @@ class CarliniWagner(TargetableAttack):
 
         found = descent.best_distance.isfinite()
         best = descent.best[found]
-        if self.pixels == "float" and len(best):
+        if len(best):
             best = walk.retreat(model, best, images[found], goal[found])
         # Points that only just fooled the bfloat16 network get the last nudge that float32 needs.
         descent.best[found] = walk(model, best, goal[found])
         return descent.best
+
+    @property
+    def _steps(self) -> int:
+        starts_near = self.search == "warm" and self.target is None and self.margin == 0
+        return self.steps or (2 if starts_near else 4)
 
     def _rate(self, descent: Descent, size: Tensor) -> Tensor:
         """Return Adam's rate for changes of L2 norm `size`. Adam moves every variable by about that much."""
@@ -114,7 +122,7 @@ class CarliniWagner(TargetableAttack):
             if not len(rows):
                 break
             decay = FINAL_RATE + (1 - FINAL_RATE) * (1 - rounds_done[rows] / max(1, self.searches - 1)) ** 2
-            fooled, _ = descent.run(rows, self.steps, c[rows], self._rate(descent, size[rows]) * decay)
+            fooled, _ = descent.run(rows, self._steps, c[rows], self._rate(descent, size[rows]) * decay)
             found = descent.best_distance[rows].isfinite()
             c[rows] *= torch.where(fooled, LOWER_C, torch.where(found, RAISE_C, RAISE_C_UNTIL_FOOLED))
             reached = squared_norm(descent.best[rows] - descent.images[rows]).sqrt()
@@ -126,13 +134,13 @@ class CarliniWagner(TargetableAttack):
     def _restart_search(self, descent: Descent, rows: Tensor, c: Tensor, size: Tensor) -> None:
         rate = self._rate(descent, size * FINAL_RATE)
         too_small, enough = torch.zeros_like(c), torch.full_like(c, torch.inf)
-        between_checks = max(10, self.steps // 10)
+        between_checks = max(10, self._steps // 10)
         for _ in range(self.searches):
             descent.restart(descent.images)
             fooled, last_loss = torch.zeros_like(c, dtype=torch.bool), torch.full_like(c, torch.inf)
             active = rows
-            while len(active) and descent.steps_taken < self.steps:
-                steps = min(between_checks, self.steps - descent.steps_taken)
+            while len(active) and descent.steps_taken < self._steps:
+                steps = min(between_checks, self._steps - descent.steps_taken)
                 ever_fooled, loss = descent.run(active, steps, c[active], rate[active])
                 fooled[active] |= ever_fooled
                 improving = loss < 0.9999 * last_loss[active]
