@@ -1,5 +1,5 @@
 # @package _global_
-# How strong the adaptive attack is: its methods against random search, by budget and by steps.
+# Sieve against the adaptive attack's ensemble, by budget.
 defaults:
   - /common/study
   - _self_
@@ -12,10 +12,7 @@ hydra:
       dataset: cifar10
       detector: sieve
       attack: adaptive
-      attack.method: orthogonal
+      attack.eps: 4/255,2/255,1/255
+      attack.check_images: {small: 4, paper: 8}
+      attack.budget_images: {small: 10, paper: 100}
       samples.evaluation: {small: 100, paper: 1000}
-    grids:
-      - attack.method: orthogonal,selective,queries,random
-        attack.eps: 1/255,2/255,8/255
-      - {attack.eps: 2/255, attack.steps: "6,20"}
-      - attack.eps: 1

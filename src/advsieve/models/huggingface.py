@@ -28,7 +28,7 @@ MOST_MEAN_ERROR = 1.0
 
 def library() -> Any:
     if not find_spec("transformers"):
-        raise NotRunError("This model needs transformers: pip install 'advsieve[huggingface]'.")
+        raise NotRunError("This model needs transformers: pip install 'transformers>=5'.")
     import transformers
 
     return transformers
