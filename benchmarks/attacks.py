@@ -120,7 +120,7 @@ def main():
     parser.add_argument(
         "--robust-resnet20", type=Path, default=Path("advsieve-work/robust-resnet20.safetensors")
     )
-    parser.add_argument("--robust-convnext", type=Path, help="the weights of sieve_robust's second network")
+    parser.add_argument("--robust-bundle", type=Path, help="an export of sieve_robust on CIFAR-10")
     cifar10, imagenet, robust = (
         cache(lambda load=load: load(arguments))
         for load in (problems.cifar10, problems.imagenet, problems.robust_resnet20)
@@ -148,7 +148,7 @@ def main():
     }
     parser.add_argument("--table", choices=tables, action="append", help="run only this; may be repeated")
     arguments = parser.parse_args()
-    if not arguments.robust_convnext and not arguments.table:
+    if not arguments.robust_bundle and not arguments.table:
         del tables["convnext-apgd"]
     libraries = peers.versions("torchattacks", "foolbox", "adv-lib", "pyautoattack")
     print(f"torch {torch.__version__} on {torch.get_num_threads()} threads; {libraries}")

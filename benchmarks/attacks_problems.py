@@ -7,13 +7,13 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from advsieve import load_detector
 from advsieve.arithmetic import exact
 from advsieve.attacks.adversarial_training import Adversary
 from advsieve.data.folders import read_folders
 from advsieve.data.imagenet import ImageNet
 from advsieve.data.images import Preprocessing
 from advsieve.data.listing import image_files
-from advsieve.detectors.robust_network import EnlargingClassifier
 from advsieve.models import ResNet20
 from advsieve.models.target import Target
 from advsieve.pixels import as_float
@@ -87,8 +87,7 @@ def harden(model, images, labels, steps=200, batch=64):
 
 def robust_convnext(arguments, count=64):
     """Return the second network of `sieve_robust`, which has no ReLU to fuse."""
-    network = EnlargingClassifier("convnext_atto.d2_in1k", 64, 10)
-    network.load_state_dict(load_file(arguments.robust_convnext))
+    network = load_detector(arguments.robust_bundle).detector.robust
     images, labels = (column[:count] for column in cifar10_test(arguments.data_root))
     return correctly_classified(network, images, labels, [0], [1])
 

@@ -1,6 +1,7 @@
 """One of the processes that share a piece of work."""
 
 import logging
+import os
 import sys
 import threading
 import time
@@ -15,6 +16,11 @@ SECONDS_BETWEEN_LINES = 20
 logger = logging.getLogger(__name__)
 # Its default lock is a semaphore, which a killed worker leaks with a warning.
 tqdm.set_lock(threading.RLock())
+
+
+def usable_cores() -> list[int]:
+    """Return the cores that this process may run on."""
+    return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
 
 
 class LoggedProgress(tqdm):  # type: ignore[misc]

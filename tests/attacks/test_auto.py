@@ -126,3 +126,8 @@ def test_every_member_leaves_an_unbreakable_image_as_it_is(options):
 def test_names_a_setting_at_fault(settings, message):
     with pytest.raises(InputError, match=message):
         APGD(**settings)
+
+
+def test_the_options_of_apgds_config_suit_its_targeted_form_too(linear_problem):
+    options = {"norm": "Linf", "loss": "ce", "n_restarts": 1}
+    assert APGD(name="APGDT", eps=0.2, options=options)(*linear_problem).success.all()

@@ -17,7 +17,9 @@ RESNET20 = {"_target_": "advsieve.models.ResNet20"}
 
 def test_contradiction_is_the_second_networks_sureness_with_the_sign_of_its_dissent():
     second = torch.tensor([[0.9, 0.07, 0.03]]).log().expand(3, 3)
-    assert contradiction(torch.eye(3), second).tolist() == pytest.approx([math.log(0.1), math.log(10), math.log(10)])
+    assert contradiction(torch.eye(3), second).tolist() == pytest.approx(
+        [math.log(0.1), math.log(10), math.log(10)]
+    )
 
 
 def test_no_other_signal_can_clear_what_the_robust_network_flags():
@@ -69,3 +71,12 @@ def test_without_the_hub_it_names_what_works_offline(monkeypatch):
     monkeypatch.setattr(robust_network, "pretrained_weights", unreachable)
     with pytest.raises(NotRunError, match=r"detector\.checkpoint"):
         RobustSieve(network="test_convnext").prepare(None)
+
+
+def test_a_checkpoint_of_timms_network_loads_under_timms_own_names(tmp_path):
+    network, images = timm.create_model("test_resnet", num_classes=3).eval(), torch.rand(4, 3, 32, 32)
+    save_file(network.state_dict(), tmp_path / "robust.safetensors")
+    detector = RobustSieve(classes=3, network="test_resnet", checkpoint=tmp_path / "robust.safetensors")
+    detector.attach(TunedModel(network))
+    detector.load_checkpoint(images)
+    torch.testing.assert_close(detector.opinion(images), network(images))

@@ -1,5 +1,7 @@
 """The fused path against plain autograd, on networks that are wired in many ways."""
 
+import copy
+
 import pytest
 import timm
 import torch
@@ -116,3 +118,44 @@ def test_mixed_arithmetic_keeps_the_logits_and_rounds_only_the_gradient():
     exact, mixed = (gradients(lambda x, p=p: tuned(x, p), images, weights) for p in ("float32", "mixed"))
     assert torch.equal(mixed[0], exact[0])
     assert 0 < (mixed[1] - exact[1]).norm() < 0.02 * exact[1].norm()
+
+
+def test_a_gradients_own_gradient_is_that_of_autograd():
+    with seeded(0):
+        model, images = FUSED["residual"]().eval(), torch.rand(3, 3, 16, 12)
+
+    def curvature(network):
+        logits = network(point := images.clone().requires_grad_())
+        (slope,) = torch.autograd.grad(logits.logsumexp(1).sum(), point, create_graph=True)
+        return torch.autograd.grad(slope.norm() + 0.01 * logits.sum(), point)[0]
+
+    tuned = TunedModel(model)
+    torch.testing.assert_close(curvature(tuned), curvature(model))
+    assert tuned.probe(images).skips_idle_rows("float32")
+
+
+@pytest.mark.parametrize("padding", [{"padding": "same"}, {"padding": 1, "padding_mode": "reflect"}])
+def test_any_first_layer_sees_changes_that_bfloat16_would_round_away(padding):
+    with seeded(0):
+        model, images = Wired(chain), torch.full((1, 3, 16, 12), 0.75)
+        model.a = nn.Conv2d(3, 6, 3, **padding)
+    model.a.bias.data = -0.75 * model.a.weight.data.sum((1, 2, 3))
+    model.b.bias.data.zero_()
+    model.head.bias.data.zero_()
+    tuned, changed = TunedModel(model), images + 0.4 / 255
+    torch.testing.assert_close(tuned(changed, "bfloat16"), model(changed), rtol=0.1, atol=0)
+
+
+def test_a_backward_hook_keeps_its_effect():
+    with seeded(0):
+        model, images, weights = Wired(chain), torch.rand(2, 3, 16, 12), torch.randn(2, 4)
+    model.b.register_full_backward_hook(lambda _, slopes, __: (1.3 * slopes[0],))
+    tuned, expected = TunedModel(model), gradients(model, images, weights)[1]
+    found = gradients(lambda point: tuned(point, "bfloat16"), images, weights)[1]
+    assert (found - expected).norm() < 0.1 * expected.norm()
+
+
+def test_a_model_that_has_run_can_be_copied():
+    tuned, images = TunedModel(Wired(chain)), torch.rand(2, 3, 16, 12)
+    logits = tuned(images)
+    assert torch.equal(copy.deepcopy(tuned)(images), logits)

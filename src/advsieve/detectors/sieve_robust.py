@@ -54,9 +54,10 @@ class RobustSieve(Sieve):
     Args:
         channels, size, classes: The images' channels and side, and the number of classes. A job gives these.
         network: A pretrained network of timm's, or a config with the `_target_` of any other classifier.
-        side: For timm's network, smaller images are enlarged to this.
-        mean, std: The normalisation that a `_target_` expects: one number, or one for each channel.
-        checkpoint: A file with robust weights for `network`. It then is not trained.
+        side: Where it trains timm's network, smaller images are enlarged to this.
+        mean, std: The normalisation that a `_target_` or a `checkpoint` expects: one number, or one for each
+            channel.
+        checkpoint: A file with robust weights for `network`, last layer included. It then is not trained.
         adversary: The attack that it is trained under.
         robust_training: Its recipe.
         attacks, examples, training, width: As for `Sieve`.
@@ -93,12 +94,14 @@ class RobustSieve(Sieve):
         del self.evidence["confidence"]
         self.evidence.update({name: Evidence() for name in ("disagreement", "doubt", "contradiction")})
         self.robust: EnlargingClassifier | Target
-        if isinstance(network, str):
+        if isinstance(network, str) and not checkpoint:
             self.robust = EnlargingClassifier(network, side, classes)
         else:
             require(
                 {len(mean), len(std)} <= {1, channels}, f"mean and std need 1 or {channels} numbers each."
             )
+            if isinstance(network, str):
+                network = {"_target_": "advsieve.models.timm_network", "architecture": network}
             shape = {"channels": channels, "size": size, "classes": classes, "num_classes": classes}
             self.robust = Target(ObjectSpec.checked("network", network, **shape).build(), mean, std)
         self.robust.requires_grad_(False).to(memory_format=torch.channels_last)
@@ -124,8 +127,8 @@ class RobustSieve(Sieve):
     def load_checkpoint(self, images: Rows) -> None:
         """Take the user's weights, unless on `images` they seem to be for other classes or other input."""
         origin = f"The checkpoint {self.files[0]}"
-        network = self.robust.network if isinstance(self.robust, Target) else self.robust
-        load_weights(network, read_checkpoint(self.files[0]), origin)
+        assert isinstance(self.robust, Target)
+        load_weights(self.robust.network, read_checkpoint(self.files[0]), origin)
         trial = Selection(images, torch.arange(min(TRIAL_IMAGES, len(images))))
         share = agreement(self.collect(self.opinion, trial), self.collect(self.target.logits, trial))
         require(

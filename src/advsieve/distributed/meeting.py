@@ -16,6 +16,7 @@ from torch.distributed import PrefixStore, Store
 from advsieve.distributed.cluster import Task, number
 from advsieve.distributed.gpus import Card, find_cards
 from advsieve.errors import InputError, JobError, first_line, require
+from advsieve.rank import usable_cores
 
 SECONDS_TO_MEET = 300
 
@@ -32,8 +33,7 @@ class Seat:
 
     @classmethod
     def here(cls, card: Card | None) -> Self:
-        cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-        return cls(socket.gethostname(), card.uuid if card else None, str(cores))
+        return cls(socket.gethostname(), card.uuid if card else None, str(usable_cores()))
 
 
 def choose_card(task: Task) -> Card | None:

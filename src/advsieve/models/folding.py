@@ -6,12 +6,21 @@ from torch import fx, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 
+def has_hooks(module: nn.Module) -> bool:
+    return bool(
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+    )
+
+
 def fold_batch_norm(model: nn.Module) -> nn.Module:
     """Return the eval-mode `model`, traced and without its foldable batch norms. It shares all other layers.
 
     A model without convolutions, with hooks, or whose control flow depends on its input comes back as it is.
     """
-    if any(module._forward_hooks or module._forward_pre_hooks for module in model.modules()):
+    if any(map(has_hooks, model.modules())):
         return model
     if not any(type(module) is nn.Conv2d for module in model.modules()):
         return model

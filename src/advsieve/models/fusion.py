@@ -26,6 +26,7 @@ class FusedNetwork:
 
     Args:
         network: Frozen and traced. It is rewritten in place.
+        original: The model that it was copied from, for second derivatives.
         dtype: What the convolutions hand on. Each computes in the type of its weights.
         gradient_dtype: What their backward passes compute in.
 
@@ -33,8 +34,15 @@ class FusedNetwork:
         TypeError: If the network would not gain by it.
     """
 
-    def __init__(self, network: fx.GraphModule, dtype: torch.dtype, gradient_dtype: torch.dtype) -> None:
-        self.network, self.dtype, self.gradient_dtype = network, dtype, gradient_dtype
+    def __init__(
+        self, network: fx.GraphModule, original: nn.Module, dtype: torch.dtype, gradient_dtype: torch.dtype
+    ) -> None:
+        self.network, self.original, self.dtype, self.gradient_dtype = (
+            network,
+            original,
+            dtype,
+            gradient_dtype,
+        )
         self.layers: list[FusedConvolution] = []
         self.least_rows = ROW_MULTIPLE
         graph = network.graph
@@ -57,10 +65,13 @@ class FusedNetwork:
     def __call__(self, images: Tensor) -> Tensor:
         """Return float32 logits, differentiable in `images`."""
         if images.requires_grad and torch.is_grad_enabled():
-            logits: Tensor = Taped.apply(images, self._run, self.least_rows)
+            logits: Tensor = Taped.apply(images, self._run, self._run_unfused, self.least_rows)
             return logits
         with torch.no_grad():
             return self._run(Tape(), images)
+
+    def _run_unfused(self, images: Tensor) -> Tensor:
+        return as_logits(self.original(images.clone())).float()
 
     def _run(self, tape: Tape, images: Tensor) -> Tensor:
         def convolve(index: int, *inputs: Tensor) -> Tensor:

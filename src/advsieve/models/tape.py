@@ -119,26 +119,36 @@ class BackwardPass:
 
 
 class Taped(torch.autograd.Function):
-    """Runs `network(tape, images)` as one step of autograd. `least_rows` is for `LiveRows`."""
+    """Runs `network(tape, images)` as one step of autograd. `least_rows` is for `LiveRows`.
+
+    A gradient that is itself to be differentiated comes from the `unfused` network.
+    """
 
     @staticmethod
     def forward(
-        ctx: Any, images: Tensor, network: Callable[[Tape, Tensor], Tensor], least_rows: int
+        ctx: Any,
+        images: Tensor,
+        network: Callable[[Tape, Tensor], Tensor],
+        unfused: Callable[[Tensor], Tensor],
+        least_rows: int,
     ) -> Tensor:
         tape = Tape()
         tape.save(start := images.detach().requires_grad_(), Step())
         with torch.enable_grad():
             logits = network(tape, start)
-        ctx.end, ctx.steps = tape.save(logits, Step()), tape.steps
+        ctx.end, ctx.steps, ctx.unfused = tape.save(logits, Step()), tape.steps, unfused
         # A network that stacks several views of each image has other rows inside.
         ctx.least_rows = (
             least_rows if all(len(each) == len(images) for each in tape.positions) else len(images)
         )
-        ctx.save_for_backward(*tape.positions)
+        ctx.save_for_backward(images, *tape.positions)
         return logits.detach()
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        backward = BackwardPass(ctx.steps, ctx.saved_tensors, LiveRows(gradient, ctx.least_rows))
-        return backward(ctx.end, gradient), None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        images, saved = ctx.saved_tensors[0], ctx.saved_tensors[1:]
+        if torch.is_grad_enabled():
+            (found,) = torch.autograd.grad(ctx.unfused(images), images, gradient, create_graph=True)
+        else:
+            found = BackwardPass(ctx.steps, saved, LiveRows(gradient, ctx.least_rows))(ctx.end, gradient)
+        return found, None, None, None

@@ -84,6 +84,10 @@ class TunedModel:
         self._bfloat16_pays = bfloat16_pays(self.module, self.device)
         self._probes: dict[torch.Size, Probe] = {}
 
+    def __getstate__(self) -> dict[str, object]:
+        # Weights that are laid out for oneDNN cannot be copied, so a copy builds its fast path anew.
+        return vars(self) | {"_probes": {}}
+
     def __call__(self, images: Tensor, precision: Precision | Arithmetic = "float32") -> Tensor:
         """Return float32 logits for one batch of float images on `device`, differentiable in the images.
 

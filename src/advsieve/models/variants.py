@@ -12,7 +12,7 @@ from advsieve.arithmetic import has_bfloat16
 from advsieve.errors import InputError
 from advsieve.memory import ROW_MULTIPLE
 from advsieve.models.folding import fold_batch_norm
-from advsieve.models.fusion import FusedNetwork
+from advsieve.models.fusion import FusedNetwork, is_plain
 from advsieve.models.outputs import as_logits
 
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -89,15 +89,16 @@ def build_variant(model: nn.Module, form: Form, arithmetic: Arithmetic) -> Netwo
             layer.bfloat16()  # Autocast would cast frozen weights again on every call.
     for head in [layer for layer in network.modules() if type(layer) is nn.Linear][-1:]:
         head.__class__ = Head
+    # A fused convolution computes in the type of its weights, whatever autocast says.
+    if bfloat16 and convolutions and not (form == "fused" and is_plain(convolutions[0])):
+        convolutions[0].__class__ = Stem
     if form == "fused":
         if not isinstance(network, fx.GraphModule):
             raise TypeError("Only a traced network can be fused.")
         forward, backward = (
             torch.bfloat16 if low else torch.float32 for low in (bfloat16, arithmetic != "float32")
         )
-        return FusedNetwork(network, forward, backward)
-    if bfloat16 and convolutions:
-        convolutions[0].__class__ = Stem
+        return FusedNetwork(network, model, forward, backward)
 
     def run(images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, torch.bfloat16, enabled=bfloat16):

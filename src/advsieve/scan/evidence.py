@@ -7,8 +7,7 @@ from scipy.special import bdtrik
 
 from advsieve.bundle import Description, Measurement
 from advsieve.evaluation.rates import TAIL, Rate
-from advsieve.reporting.terminal import fitted_on
-from advsieve.results.text import describe, interval, number
+from advsieve.results.text import describe, interval, knowledge, number
 
 
 def in_words(rate: Rate) -> str:
@@ -37,8 +36,7 @@ def conditions_of(description: Description) -> list[str]:
     conditions = description.measured.get("conditions")
     if not conditions:
         return []
-    knew = "knew" if conditions["attack_knew_detector"] else "did not know"
-    return [f"Measured as {describe(conditions)}. The attack {knew} the detector.", *fitted_on(conditions)]
+    return [f"Measured as {describe(conditions)}.", *knowledge(conditions)]
 
 
 def what_it_flags(measurement: Measurement) -> str:

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from advsieve.rank import usable_cores
+
 TURN = 1.0
 """In seconds. A turn ends with the first step after that."""
 PATIENCE, RESPITE = 10.0, 300.0
@@ -27,7 +29,7 @@ class Turns:
     """
 
     def __init__(self, threads: int) -> None:
-        cores = sorted(os.sched_getaffinity(0))
+        cores = usable_cores()
         name = f"advsieve-{os.getuid()}-{os.uname().nodename}-{zlib.crc32(str(cores).encode()):08x}"
         self.cores, self.next_in_line = (
             FileLock(Path(tempfile.gettempdir(), f"{name}-{part}.lock"), PATIENCE)

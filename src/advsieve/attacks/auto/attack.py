@@ -92,7 +92,9 @@ class AutoAttack(Attack):
         super().__post_init__()
         if self._options.norm == "Linf":
             check_eps(self.eps, self.pixels)
-        misplaced = ", ".join(sorted(self.options.keys() & NOT_FOR[self.name]))
+        misplaced = ", ".join(
+            sorted(self._options.model_dump(exclude_defaults=True).keys() & NOT_FOR[self.name])
+        )
         require(not misplaced, f"{self.name} has no {misplaced} among its options.")
 
     @property
