@@ -38,7 +38,7 @@ def test_every_config_meets_its_schema(choice, tmp_path, digits):
     assert plan_for(choice, *given.get(choice, [])).classes in (10, 100, 200, 1000)
 
 
-@pytest.mark.parametrize("model", ["cnn", "resnet20", "vgg16", "resnet50"])
+@pytest.mark.parametrize("model", ["cnn", "resnet20", "vgg16", "resnet50", "trapdoor_cnn"])
 @pytest.mark.parametrize(("dataset", "shape"), [("mnist", (1, 28, 28)), ("cifar10", (3, 32, 32))])
 def test_the_papers_targets_fit_the_small_data_sets(model, dataset, shape):
     choice = plan_for(f"dataset={dataset}", f"model={model}").model

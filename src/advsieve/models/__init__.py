@@ -5,6 +5,7 @@ from advsieve.models.files import from_file
 from advsieve.models.huggingface import TransformersClassifier
 from advsieve.models.resnet20 import ResNet20
 from advsieve.models.timm_models import timm_network
+from advsieve.models.trapdoor_cnn import TrapdoorCNN
 from advsieve.models.vgg import VGG16
 
-__all__ = ["CNN", "VGG16", "ResNet20", "TransformersClassifier", "from_file", "timm_network"]
+__all__ = ["CNN", "VGG16", "ResNet20", "TransformersClassifier", "TrapdoorCNN", "from_file", "timm_network"]
