@@ -9,7 +9,7 @@ IMAGENET ?= $(REFERENCE)/imagenet-500
 GPU_RESULTS ?= advsieve-work/gpu-check.txt
 BENCHMARKS ?= features steganalysis attacks detectors pipeline scan report startup interfaces training memory published
 
-.PHONY: run test browser lint wheel bench gpu-check resilience ui install data
+.PHONY: run test browser docs lint wheel bench gpu-check resilience ui install data
 
 run: $(INSTALLED)
 	@$(BIN)/advsieve run -m experiment=quickstart
@@ -24,6 +24,11 @@ test: $(INSTALLED)
 # It needs Chromium: `chromium` on PATH, or the program that CHROMIUM names.
 browser: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest tests/jobs/in_browser.py
+
+# A broken link or anchor is a warning. Only a fresh environment checks the pages that have not changed.
+docs: $(INSTALLED)
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+	OMP_NUM_THREADS=1 $(BIN)/python docs/check_tutorial.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
