@@ -21,6 +21,7 @@ CLEAN, ADVERSARIAL, NEUTRAL = *PALETTE[:2], "#666666"
 MARKERS, DASHES = "os^DvPX*", ("-", "--", "-.", (0, (1, 1)))
 
 Style = dict[str, Any]
+CHANCE_LINE: Style = {"color": NEUTRAL, "linestyle": ":"}
 
 
 def styles(names: Iterable[str]) -> dict[str, Style]:
@@ -48,7 +49,7 @@ def roc_axes(axes: Axes, clean_images: int) -> float:
     axes.xaxis.set_minor_locator(NullLocator())
     rate_axis(axes)
     chance = np.geomspace(lowest, 1)
-    axes.plot(chance, chance, ":", color=NEUTRAL, label="chance")
+    axes.plot(chance, chance, label="chance", **CHANCE_LINE)
     return lowest
 
 

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from advsieve.reporting.report.charts import Chart
 from advsieve.reporting.report.crossings import BUDGET, Transfer
 from advsieve.results.boards import DETECTION, EVASION, SIZE, Board
-from advsieve.results.drawing import NEUTRAL, Style, draw_heat_map, rate_axis, roc_axes, styles
+from advsieve.results.drawing import CHANCE_LINE, Style, draw_heat_map, rate_axis, roc_axes, styles
 from advsieve.results.naming import Names, display, natural
-from advsieve.results.pooling import Row, group_by
+from advsieve.results.pooling import Estimate, Row, group_by
 from advsieve.results.record import ROC_RATES
 from advsieve.results.settings import family_of, setting_number
 
@@ -50,9 +50,15 @@ def roc_charts(board: Board) -> Iterator[Chart]:
         for title, same in group_by(cells, lambda cell: cell[0]).items()
     ]
     if panels:
-        chance = {"chance": {"color": NEUTRAL, "linestyle": ":"}}
         note = "Every threshold, on the reported images. Seeds are averaged at each false-positive rate."
-        yield Chart("ROC curves", board.title, panels, legend | chance, note)
+        yield Chart("ROC curves", board.title, panels, legend | {"chance": CHANCE_LINE}, note)
+
+
+def draw_estimates(points: Sequence[tuple[float, Estimate]], style: Style, axes: Axes) -> None:
+    """Draw a line from left to right through `points`, each with its interval as a bar."""
+    x, y, low, high = np.array(sorted((at, e.value, e.low, e.high) for at, e in points)).reshape(-1, 4).T
+    axes.vlines(x, low, high, style["color"], linewidth=0.8)
+    axes.plot(x, y, clip_on=False, **style)
 
 
 def draw_rates(series: Series, key: str, name: str, legend: Mapping[str, Style], axes: Axes) -> None:
@@ -72,10 +78,7 @@ def draw_rates(series: Series, key: str, name: str, legend: Mapping[str, Style],
         points = [
             (places[row.settings[key]] + shift, row[name]) for row in rows if row[name].value is not None
         ]
-        x, y, low, high = np.array(sorted((at, e.value, e.low, e.high) for at, e in points)).reshape(-1, 4).T
-        axes.vlines(x, low, high, legend[label]["color"], linewidth=0.8)
-        style: Style = legend[label] | ({} if is_numeric else {"linestyle": "none"})
-        axes.plot(x, y, clip_on=False, **style)
+        draw_estimates(points, legend[label] | ({} if is_numeric else {"linestyle": "none"}), axes)
     axes.set_xticks(list(places.values()), [f"{at:.3g}" for at in numbers] if key in BUDGET else values)
     if sum(map(len, values)) > 24 and not is_numeric:
         axes.tick_params("x", labelrotation=20, labelrotation_mode="xtick")

@@ -7,13 +7,14 @@
 import argparse
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from advsieve.errors import InputError, exit_status, explain, require
 from advsieve.reporting.report.claims import NOT_RUN, claims_table, read_claims
 from advsieve.reporting.report.crossings import pixel_tables, transfers, upload_tables
 from advsieve.reporting.report.leaderboard import TABLES
+from advsieve.reporting.report.sizes import size_tables
 from advsieve.reporting.report.table import Table
 from advsieve.results.boards import make_boards
 from advsieve.results.files import read_results
@@ -22,16 +23,18 @@ from advsieve.results.settings import matches, read_selection
 from advsieve.workdir import write_atomically
 
 START, END = re.compile(r"^<!-- generated:(.*)-->\n", re.MULTILINE), "<!-- end generated -->"
-KINDS = ("claims", *TABLES, "pixels", "uploads", "transfer")
+ACROSS_BOARDS: dict[str, Callable[[Sequence[Row]], Iterable[Table]]] = {
+    "pixels": pixel_tables,
+    "uploads": upload_tables,
+    "sizes": size_tables,
+    "transfer": lambda rows: (table for transfer in transfers(rows) for table in transfer.tables()),
+}
+KINDS = ("claims", *TABLES, *ACROSS_BOARDS)
 
 
 def tables_of(kind: str, rows: Sequence[Row]) -> list[Table]:
-    if kind == "pixels":
-        return list(pixel_tables(rows))
-    if kind == "uploads":
-        return list(upload_tables(rows))
-    if kind == "transfer":
-        return [table for transfer in transfers(rows) for table in transfer.tables()]
+    if kind in ACROSS_BOARDS:
+        return list(ACROSS_BOARDS[kind](rows))
     return [table for board in make_boards(rows) if (table := TABLES[kind](board))]
 
 

@@ -10,6 +10,7 @@ from advsieve.reporting.report.curves import ablation_charts, budget_charts, hea
 from advsieve.reporting.report.entropy import entropy_charts
 from advsieve.reporting.report.gallery import gallery_charts
 from advsieve.reporting.report.leaderboard import TABLES, judged_leaderboard, paired_table
+from advsieve.reporting.report.sizes import FEWEST_SIZES, size_charts, size_tables
 from advsieve.reporting.report.table import Table
 from advsieve.results.boards import Board, make_boards
 from advsieve.results.comparing import check_pair
@@ -48,7 +49,8 @@ def crossing_section(study: str, rows: Sequence[Row]) -> Section:
     details = [table for transfer in found for table in transfer.tables()]
     grids = list(fpr_grids(rows))
     tables = [*(table for table, _ in grids), *upload_tables(rows), *pixel_tables(rows)]
-    charts = list(map(heat_maps, [*(grid for _, grid in grids), *found]))
+    tables += size_tables(rows, FEWEST_SIZES)
+    charts = [*size_charts(rows), *map(heat_maps, [*(grid for _, grid in grids), *found])]
     return Section(study, "Side by side", tables, charts, details)
 
 
