@@ -3,6 +3,7 @@
 import pytest
 
 from advsieve.reporting.report.curves import roc_charts
+from advsieve.reporting.report.gallery import gallery_charts
 from advsieve.reporting.report.latex import cell, latex
 from advsieve.reporting.report.leaderboard import TABLES
 from advsieve.results.boards import make_boards
@@ -59,3 +60,13 @@ def test_a_figure_has_a_papers_width_and_no_title(job):
     assert [figure.get_figwidth() for figure in figures] == [3.25, 6.75, 3.25]
     assert not any(figure.texts for figure in figures)
     assert [text.get_text() for text in figures[1].legends[0].texts] == ["EBD", "SID", "chance"]
+
+
+def test_a_users_text_is_printed_as_typed():
+    assert cell("`--full` 5%_x", False) == r"\textasciigrave{}-{}-full\textasciigrave{} 5\%\_x"
+
+
+def test_the_gallery_keeps_a_detectors_two_views_side_by_side(job):
+    charts = gallery_charts(board_of(job, {name: {"pgd": 0.5} for name in ("ebd", "sid")}))
+    headings = [[text.get_text() for text in each.figure().axes[0].get_xticklabels()] for each in charts]
+    assert headings[1] == ["SID\non clean", "SID\non adversarial"]

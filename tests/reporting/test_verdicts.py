@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import binomtest, norm
 
 from advsieve.evaluation.paired import JobScores
+from advsieve.reporting.report.leaderboard import judged_leaderboard
 from advsieve.results.boards import make_boards
 from advsieve.results.comparing import rivals, unbeaten, verdict
 from advsieve.results.pooling import pool_records
@@ -104,3 +105,20 @@ def test_a_detector_alone_or_at_chance_is_not_called_a_leader(board, job):
         "no other detector met the same attacks."
     )
     assert verdict(make_boards(pool_records([job(None)]))[0]).startswith("No detector is ranked")
+
+
+def test_false_alarms_on_another_attack_are_not_given_as_those_of_the_worst(job):
+    worst, other = job(0.4, attack="cw"), job(0.9)
+    other.content["figures"]["false_positive_rate"]["value"] = 0.04
+    assert "cw, at up to 4.0% false alarms" in verdict(make_boards(pool_records([worst, other]))[0])
+
+
+def test_a_detector_that_no_attack_reached_does_not_rank_first(job):
+    jobs = [job(None, detector="one", attack=attack) for attack in ("cw", "pgd")] + [job(0.5, detector="two")]
+    assert verdict(make_boards(pool_records(jobs))[0]).startswith("two detects 50.0%")
+
+
+@pytest.mark.parametrize(("missed", "best"), [(196, set()), (100, {(0, 1), (0, 3)})])
+def test_a_mean_at_chance_is_not_set_in_bold(board, missed, best):
+    scores = {"one": {"a": sharp(slice(missed))}, "two": {"a": sharp(slice(199))}}
+    assert judged_leaderboard(board(scores)).best == best

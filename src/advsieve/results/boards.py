@@ -11,6 +11,7 @@ from advsieve.results.pooling import FIT, PROTOCOL, Row, group_by
 from advsieve.results.settings import METHOD, NORM, setting_number
 
 DETECTION, FALSE_POSITIVES, EVASION = "detection_rate", "false_positive_rate", "evasion_rate"
+MAIN_RATES = (DETECTION, FALSE_POSITIVES)
 SIZE = "samples.evaluation"
 BUDGETS = {"evasion_cost_l2": "evasion_budget_l2", "evasion_cost_linf": "evasion_budget_linf"}
 """Each cost factor, and its median budget."""
@@ -55,7 +56,7 @@ class Line:
 
     def standing(self) -> tuple[float, ...]:
         """A detector that met fewer attacks has had fewer chances to fail, so it ranks below."""
-        return -len(self.cells), -min(self.rates.values(), default=-1), -(self.mean or 0)
+        return not self.rates, -len(self.cells), -min(self.rates.values(), default=-1), -(self.mean or 0)
 
 
 def highest(rows: Sequence[Row], name: str) -> Row | None:

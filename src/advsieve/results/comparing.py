@@ -88,7 +88,9 @@ def verdict(board: Board) -> str:
         return "No detector is ranked by its worst case: no attack that did not know the detector has worked."
     chance = CHANCE_REMARKS.get(worst.chance or Chance.ABOVE, "")
     which = "its worst attack" if len(first.rates) > 1 else "the one attack measured"
-    alarms = number(FALSE_POSITIVES, first.highest(FALSE_POSITIVES)[FALSE_POSITIVES].value)
+    # A detector that is fitted anew on each attack may have its most false alarms on another.
+    most = first.highest(FALSE_POSITIVES)[FALSE_POSITIVES].value
+    alarms = ("" if most == worst[FALSE_POSITIVES].value else "up to ") + number(FALSE_POSITIVES, most)
     detects = (
         f"detects {number(DETECTION, worst[DETECTION].value)}{chance} of {which}, "
         f"{first.worst_attack}, at {alarms} false alarms"

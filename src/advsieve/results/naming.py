@@ -122,6 +122,11 @@ class Names:
         return f"{name}, fitted on {self.fit(row)}" if row.is_fitted_elsewhere else name
 
 
+def asked_rate(row: Row) -> str:
+    """Return the false-positive rate that the threshold was calibrated to, as in `2.5%`."""
+    return f"{(setting_number(row.settings['fpr']) or 0) * 100:g}%"
+
+
 def protocol_titles(groups: Sequence[Row], without: Sequence[str] = ()) -> list[str]:
     """Return a title for each row's protocol, with whatever more it takes to tell them apart."""
 
@@ -132,7 +137,7 @@ def protocol_titles(groups: Sequence[Row], without: Sequence[str] = ()) -> list[
             "model": settings["model"],
             "pixels": PIXELS[settings["pixels"]],
             "upload": f"saved as {settings['upload']}" if "upload" in settings else "",
-            "fpr": f"{(setting_number(settings['fpr']) or 0) * 100:g}% false positives",
+            "fpr": f"{asked_rate(row)} false positives",
             "calibrate_on": "threshold from the training split"
             if settings["calibrate_on"] == "train"
             else "",

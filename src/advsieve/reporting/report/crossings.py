@@ -8,9 +8,9 @@ import pandas as pd
 
 from advsieve.reporting.report.table import Table, cell
 from advsieve.results.boards import DETECTION, FALSE_POSITIVES, SIZE, attack_order, highest
-from advsieve.results.naming import Names, natural, protocol_titles
+from advsieve.results.naming import Names, asked_rate, natural, protocol_titles
 from advsieve.results.pooling import PROTOCOL, Row, group_by
-from advsieve.results.settings import is_same, setting_number
+from advsieve.results.settings import is_same
 
 BUDGET = ("attack.eps", "effective_eps", "fit_attack.eps")
 
@@ -104,17 +104,13 @@ class Transfer:
 
 def fpr_grids(rows: Sequence[Row]) -> Iterator[tuple[Table, Transfer]]:
     """Yield detectors down and false-positive rates across, where several rates were asked for."""
-
-    def asked(row: Row) -> str:
-        return f"{(setting_number(row.settings['fpr']) or 0) * 100:g}%"
-
     for scope, span in spans(rows, ["fpr"]):
-        names, rates = Names(span), sorted(set(map(asked, span)), key=natural)
+        names, rates = Names(span), sorted(set(map(asked_rate, span)), key=natural)
         if len(rates) < 2:
             continue
         by_attack = group_by(span, names.attack)
         found = {
-            attack: {(names.detector(row), asked(row)): row for row in by_attack[attack]}
+            attack: {(names.detector(row), asked_rate(row)): row for row in by_attack[attack]}
             for attack in attack_order(span, names)
         }
         title = "Detection rate by false-positive rate"
@@ -126,7 +122,7 @@ def fpr_grids(rows: Sequence[Row]) -> Iterator[tuple[Table, Transfer]]:
         ]
         by_detector = group_by(span, names.detector)
         for detector in sorted(by_detector, key=natural):
-            by_rate = group_by(by_detector[detector], asked)
+            by_rate = group_by(by_detector[detector], asked_rate)
             clean = (cell(highest(by_rate.get(rate, []), FALSE_POSITIVES), FALSE_POSITIVES) for rate in rates)
             lines.append(["clean images", detector, *clean])
         note = (

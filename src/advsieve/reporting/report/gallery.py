@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -109,8 +110,10 @@ def gallery_charts(board: Board) -> Iterator[Chart]:
     note = "The first image on which each attack worked. A detector's view is stretched to the full range."
     if len(same_images) > MOST_EXAMPLES or len(seeing) > MOST_VIEWS:
         note += " Not all attacks or detectors fit: narrow the report to see the others."
-    for start in range(0, len(views) if examples else 0, TILES_ACROSS):
-        part = views[start : start + TILES_ACROSS]
+    # A detector's two views stay side by side.
+    first = TILES_ACROSS - (TILES_ACROSS - len(OWN_TILES)) % len(shown)
+    for start, end in pairwise([0, *range(first, len(views), TILES_ACROSS), len(views)] if examples else []):
+        part = views[start:end]
         lines = max(heading(view).count("\n") for view in part)
         size = 1.05 + 0.95 * len(part), 0.4 + 0.13 * lines + 1.1 * len(examples)
         title = "Gallery, continued" if start else "Gallery"

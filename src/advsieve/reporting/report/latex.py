@@ -8,6 +8,7 @@ from advsieve.results.naming import display
 
 ESCAPES = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "µ": r"$\mu$"}
+ESCAPES |= {"`": r"\textasciigrave{}"}
 ESCAPES |= {each: f"\\{each}" for each in "&%$#_{}"}
 ESCAPES |= {each: f"{{{each}}}" for each in "[*"}  # After `\\` these would be read as its options.
 LETTERS_A_COLUMN = 75
@@ -16,7 +17,8 @@ HEADING_LETTERS = 12
 
 
 def escaped(text: str) -> str:
-    return "".join(ESCAPES.get(character, character) for character in one_line(text))
+    plain = "".join(ESCAPES.get(character, character) for character in one_line(text))
+    return re.sub("-(?=-)", "-{}", plain)  # An option such as --full would be set with a dash.
 
 
 def words(text: str) -> str:

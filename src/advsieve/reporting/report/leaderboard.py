@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from advsieve.evaluation.rates import Chance
 from advsieve.reporting.report.table import Table, cell
 from advsieve.results.boards import BUDGETS, DETECTION, EVASION, FALSE_POSITIVES, Board, Line, highest
 from advsieve.results.comparing import differences, rivals, verdict
@@ -111,7 +112,10 @@ def leaderboard(board: Board) -> Table:
 def judged_leaderboard(board: Board) -> Table:
     """Return the leaderboard with its verdict, which needs each job's scores, and with its best marked."""
     alike = [board.ranked.index(line) for line in (board.ranked[0], *rivals(board))]
-    return replace(leaderboard(board), verdict=verdict(board)).with_best([1, 3], alike)
+    table = replace(leaderboard(board), verdict=verdict(board)).with_best([1, 3], alike)
+    # A mean carries no mark of its own to say that it may be chance.
+    sure = [any(row.chance == Chance.ABOVE for row in line.cells.values()) for line in board.ranked]
+    return replace(table, best=frozenset(place for place in table.best if sure[place[0]]))
 
 
 def paired_table(board: Board, one: str, other: str) -> Table | None:
