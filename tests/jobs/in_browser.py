@@ -70,17 +70,17 @@ def browser():
     program = shutil.which(os.environ.get("CHROMIUM", "chromium"))
     assert program, "Install Chromium, or name its program in the variable CHROMIUM."
     with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=OFFLINE).new_context(
-            viewport={"width": 1440, "height": 900}
-        )
+        browser = driver.chromium.launch(executable_path=program, args=OFFLINE)
+        context = browser.new_context(viewport={"width": 1440, "height": 900})
+        context.set_default_timeout(PATIENCE)
+        yield context
 
 
 @pytest.fixture
 def page(browser):
-    page = browser.new_page()
-    page.set_default_timeout(PATIENCE)
-    yield page
-    page.close()
+    yield browser.new_page()
+    for tab in browser.pages:
+        tab.close()
 
 
 def in_view(page, text):
@@ -110,10 +110,15 @@ def test_the_link_opens_on_the_latest_sweep_and_leads_to_its_curves(runs, links,
     for text in ("fpr=0.025", "fpr=0.1", "2 of 6 jobs failed", "false alarms", "worst attack"):
         in_view(page, text)
     assert has_loaded(page.locator(ROC))
+    expect(page.get_by_text("Show more")).to_be_hidden()
 
-    page.get_by_role("link", name="in a chart").click()
+    with page.expect_popup() as opened:  # MLflow opens every link of a description in a new tab.
+        page.get_by_role("link", name="in a chart").click()
+    page = opened.value
     expect(page.locator(".xtitle").first).to_have_text("fpr_sweep/false_positive_rate")
-    expect(page.locator(".scatterlayer").first.locator(".trace")).to_have_count(len(runs.summary))
+    for job in runs.summary.itertuples():
+        legend = page.get_by_text(f"bit_depth={job.bit_depth} fpr={job.fpr} (fpr_sweep/detection_rate)")
+        expect(legend.first).to_be_visible()
 
     page.get_by_role("link", name="bit_depth=4 fpr=0.1", exact=True).click()
     job = runs.summary.iloc[1]

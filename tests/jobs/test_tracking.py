@@ -15,7 +15,7 @@ from PIL import Image
 
 from advsieve.distributed.stopping import Stopped
 from advsieve.results import Result
-from advsieve.tracking.descriptions import COMMAND_TAG
+from advsieve.tracking.descriptions import COMMAND_TAG, ending
 from advsieve.tracking.results import log_result, log_settings, log_stage
 from advsieve.tracking.runs import read_runs
 from advsieve.tracking.store import Store
@@ -83,6 +83,8 @@ def test_a_run_that_ends_early_gives_its_cause_its_stage_and_the_way_on(new_benc
         "**Killed.** It was stopped with Ctrl-C.",
         "**Failed.** KeyError: 'first line'",
     ]
+    assert "raise error" in pages[2]
+    assert "^^^" not in ending("Failed", {"error": "x"}, '  File "a.py", line 1\n    f(x)\n    ~^^^')
     assert all(
         "attacking" in page and "    advsieve run x=1" in page and "Running" not in page for page in pages
     )

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from advsieve.errors import cause
 from advsieve.reporting.report.table import Table
-from advsieve.results.boards import DETECTION
+from advsieve.results.boards import DETECTION, MAIN_RATES
 from advsieve.results.text import LABELS, explain_marks
-from advsieve.sweeps.summary import MAIN_RATES, Group, all_results, grid, shared_conditions
+from advsieve.sweeps.summary import Group, all_results, grid, shared_conditions
 from advsieve.tracking.descriptions import LONGEST, RUNNING, figure, joined, table, text
 from advsieve.tracking.store import Run
 from advsieve.tracking.views import table_page

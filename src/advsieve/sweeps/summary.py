@@ -13,7 +13,7 @@ from advsieve.reporting.report.leaderboard import TIMINGS, judged_leaderboard
 from advsieve.reporting.report.table import Table
 from advsieve.reporting.terminal import fits, print_table, say
 from advsieve.results import Result, Results
-from advsieve.results.boards import DETECTION, FALSE_POSITIVES
+from advsieve.results.boards import DETECTION, FALSE_POSITIVES, MAIN_RATES
 from advsieve.results.pooling import Row, group_by, pool_seeds
 from advsieve.results.settings import METHOD, setting_text
 from advsieve.results.spreadsheet import csv_bytes
@@ -29,9 +29,8 @@ SHOWN = {
     "noise_flag_rate": "flagged\nnoise",
     "jpeg_flag_rate": "flagged\nJPEG",
 }
-MAIN_RATES = [DETECTION, FALSE_POSITIVES]
 # The columns, and those of them with intervals, for narrower and narrower terminals.
-LAYOUTS = [
+LAYOUTS: list[tuple[Sequence[str], Sequence[str]]] = [
     (list(SHOWN), ["attack_success_rate", *MAIN_RATES, "auroc"]),
     (list(SHOWN), MAIN_RATES),
     (["attack_success_rate", *MAIN_RATES, "auroc", "noise_flag_rate"], MAIN_RATES),

@@ -59,5 +59,7 @@ def ending(outcome: str, tags: Mapping[str, str], traceback: str = "") -> str:
     else:
         blocks.append(f"{remedy} repeat the same call or command. It goes on from the work that is cached.")
     if traceback:
-        blocks += ["It was raised here:", code("\n".join(traceback.splitlines()[-LINES_OF_TRACEBACK:]))]
+        # The page wraps long lines, so the marks under them would point at nothing.
+        lines = [line for line in traceback.splitlines() if line.strip(" ^~")]
+        blocks += ["It was raised here:", code("\n".join(lines[-LINES_OF_TRACEBACK:]))]
     return joined(blocks)

@@ -8,6 +8,7 @@ import numpy as np
 
 from advsieve.evaluation.curves import sweep
 from advsieve.results import Result
+from advsieve.results.boards import EVASION, MAIN_RATES
 from advsieve.results.result import HEADLINE
 from advsieve.results.settings import METHOD, setting_texts
 from advsieve.results.text import CHANCE, LABELS, describe, knowledge, written
@@ -18,7 +19,6 @@ from advsieve.tracking.views import run_page
 # Steps are whole numbers, so the sweep is charted in hundredths of a percent.
 STEPS_IN_ONE = 10_000
 CHARTED_POINTS = 60
-MAIN_RATES = ("detection_rate", "false_positive_rate")
 
 Series = dict[str, dict[int, float]]
 
@@ -37,9 +37,9 @@ def log_stage(run: Run, stage: str) -> None:
 
 def description(run: Run, result: Result) -> str:
     """Return the top of a job's page: its headline metrics, its doubts and its ROC curve."""
-    names = [name for name in (*MAIN_RATES, "evasion_rate") if name in result.rates]
+    names = [name for name in (*MAIN_RATES, EVASION) if name in result.rates]
     names += [name for name in HEADLINE if name not in names]
-    rates = table([LABELS[name] for name in names], [[written(name, result.rates[name]) for name in names]])
+    rates = table(["metric", "value"], [[LABELS[name], written(name, result.rates[name])] for name in names])
     notes = ["Brackets hold 95% intervals.", CHANCE.get(result.chance, ""), *knowledge(result.conditions)]
     sweep = result.job.get("sweep")
     return joined(
