@@ -13,7 +13,7 @@ from advsieve.config import locations
 from advsieve.detectors import Detector
 from advsieve.errors import InputError
 from advsieve.pixels import as_float
-from advsieve.reporting import terminal
+from advsieve.results.text import knowledge
 
 QUICK = {
     "beyond": ["network=test_resnet", "checkpoint={second}", "side=32", "views=3"],
@@ -150,7 +150,7 @@ def test_sieve_is_fitted_once_for_all_attacks_and_an_adaptive_one_knows_it(bench
     plain, adaptive = bench.result(0), bench.result(1)
     assert "detectors" not in adaptive["job"]["computed"]
     assert [each["conditions"]["attack_knew_detector"] for each in (plain, adaptive)] == [False, True]
-    assert "its own attacks: fgsm, pgd, " in terminal.fitted_on(plain["conditions"])[0]
+    assert "its own attacks: fgsm, pgd, " in knowledge(plain["conditions"])[0]
     assert plain["detection_rate"] > 0.9
     assert bench.scores(1)["attacked_score"].median() < bench.scores(0)["attacked_score"].median() / 2
 

@@ -6,25 +6,6 @@ import pytest
 
 from advsieve.cli import main
 
-LATE_COMPILER = """
-import sys, torch
-from advsieve.models import timm_network
-
-disable = torch.compiler.disable
-timm_network(architecture="test_resnet")(torch.zeros(2, 3, 32, 32))
-assert not [name for name in sys.modules if name.startswith("torch._dynamo")]
-assert torch.compiler.disable is disable
-
-late = sys.modules["torchvision.ops.roi_align"].is_compile_supported("cpu")
-from torch._dynamo.utils import is_compile_supported
-assert late == is_compile_supported("cpu")
-assert is_compile_supported.__module__ == "torch._dynamo.utils"
-"""
-
-
-def test_timm_comes_without_the_compiler_which_still_comes_when_it_is_needed():
-    subprocess.run([sys.executable, "-c", LATE_COMPILER], check=True)
-
 
 @pytest.mark.parametrize(
     ("given", "spins"),

@@ -42,8 +42,8 @@ def evaluate(
         study: The MLflow experiment to log to, in `workdir`, which is then `advsieve-work` by default.
         **settings: A job's settings, such as `fpr=0.025`, `seed`, `pixels`, `samples={"evaluation": 500}`
             or `fit_attack`. `source_model` and `fit_model` are modules. `training_data` is the model's
-            training split, for SID and trapdoor. `dataset` names the data, and a shipped name such as
-            `"cifar10"` brings that data set's budget and defaults.
+            training split, for SID, trapdoor and `sieve_robust`. `dataset` names the data, and a shipped name
+            such as `"cifar10"` brings that data set's budget and defaults.
 
     Returns:
         A result for each attack and detector, the detectors varying fastest.

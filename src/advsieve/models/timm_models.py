@@ -6,15 +6,13 @@ from typing import Any, Literal
 from torch import Tensor, nn
 
 from advsieve.errors import InputError, NotRunError, first_line, require
-from advsieve.models.compiler import without_compiler
 
 Stem = Literal["standard", "small", "small_pooled"]
 SMALL_IMAGE = 64
 
 
 def check_architecture(name: str) -> None:
-    with without_compiler():
-        import timm
+    import timm
 
     if not timm.is_model(name):
         close = difflib.get_close_matches(name.partition(".")[0], timm.list_models())
@@ -82,8 +80,7 @@ def pretrained_settings(name: str) -> dict[str, Any]:
 
 def is_bare_architecture(name: str) -> bool:
     """Say whether `name` asks for no weights in particular, and timm has none for it."""
-    with without_compiler():
-        import timm
+    import timm
 
     return "." not in name and not timm.list_pretrained(f"{name}.*")
 

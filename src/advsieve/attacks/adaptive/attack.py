@@ -147,6 +147,7 @@ class Adaptive(Attack):
                 if not len(rows := worst.unfinished()):
                     break
                 own, before = form.anew(rows), worst.best[rows]
+                known = worst.score[rows], worst.margin[rows]
                 # A member of the ensemble starts afresh, and so finds the very images that it would alone.
                 if self.method != "ensemble" and worst.history:
                     offer(own, before)
@@ -159,7 +160,7 @@ class Adaptive(Attack):
                 improved = (worst.best[rows] != before).flatten(1).any(1)
                 notes["member"][rows[improved & ~notes["passed"][rows]]] = MEMBERS.index(name)
                 notes["passed"] |= worst.score <= worst.guard.limit
-                notes["gaining"][rows[improved]] = own.still_gaining()[improved]
+                notes["gaining"][rows[improved]] = own.still_gaining(*known)[improved]
         return worst.best, notes
 
     def evades(

@@ -80,9 +80,13 @@ class Evasion:
         """Return which `logits` are past the boundary by more than round-off."""
         return self.goal[rows].margin(logits.detach()) > tolerance(logits)
 
-    def still_gaining(self) -> Tensor:
-        """Return the images that gained more in the last fifth of the visits than they still lack."""
+    def still_gaining(self, known_score: Tensor, known_margin: Tensor) -> Tensor:
+        """Return the images that gained more in the last fifth of the visits than they still lack.
+
+        Catching up with what earlier attacks found, `known_score` and `known_margin`, is no gain.
+        """
         score, margin = self.history[int((1 - LAST_SHARE) * (len(self.history) - 1))]
+        score, margin = score.minimum(known_score), margin.maximum(known_margin)
         return torch.where(
             self.score.isinf(),
             self.margin - margin > -self.margin,
