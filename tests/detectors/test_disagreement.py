@@ -12,7 +12,7 @@ from sklearn.linear_model import RidgeCV
 from torch import nn
 
 from advsieve.detectors import Disagreement, second_network
-from advsieve.detectors.second_network import DEFAULTS, divergence, doubt, ridge_regression
+from advsieve.detectors.second_network import DEFAULTS, divergence, doubt, new_head, ridge_regression
 from advsieve.errors import InputError, NotRunError
 from advsieve.models.target import Target
 from advsieve.models.tuned import TunedModel
@@ -82,6 +82,19 @@ def test_the_last_layer_is_scikit_learns_ridge_with_fewer_or_more_images_than_fe
     weight, bias = ridge_regression(features, targets)
     assert weight.numpy() == pytest.approx(oracle.coef_, abs=1e-4)
     assert bias.numpy() == pytest.approx(oracle.intercept_, abs=1e-3)
+
+
+def test_with_few_images_the_networks_own_classes_guide_the_last_layer():
+    # Its own classes differ mostly along one direction, which is also the one that the target reads.
+    direction, features = noise(1, 60, seed=1), noise(515, 60)
+    own_weight = noise(200, 1, seed=2) * direction + noise(200, 60, seed=3) / 10
+    logits = features @ torch.cat([direction, -direction]).T
+
+    def share_right(own_weight):
+        weight, bias = new_head(features[:15], logits[:15], own_weight)
+        return ((features @ weight.T + bias).argmax(1) == logits.argmax(1))[15:].float().mean()
+
+    assert share_right(None) < 0.8 < 0.95 < share_right(own_weight)
 
 
 @pytest.mark.parametrize("channels", [1, 3])

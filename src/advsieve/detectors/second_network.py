@@ -78,6 +78,20 @@ def ridge_regression(features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]
     return weight.float(), (targets.mean(0) - weight @ features.mean(0)).float()
 
 
+def new_head(features: Tensor, logits: Tensor, own_weight: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Return the weight and bias that map `features` to the target's `logits`.
+
+    With fewer images than features, the penalty decides much of the result. It is then put on the network's
+    own logits, where similar classes lie close together, provided that `own_weight` has enough of them.
+    """
+    logits = logits - logits.mean(1, keepdim=True)
+    if own_weight is None or not len(features) < features.shape[1] <= len(own_weight):
+        return ridge_regression(features, logits)
+    own_weight = own_weight - own_weight.mean(0)
+    weight, bias = ridge_regression(features @ own_weight.T, logits)
+    return weight @ own_weight, bias
+
+
 class SecondNetwork(nn.Module):
     """Gives logits of the target's classes. It is built by `fit`, or from a stored state, which names it.
 
@@ -136,11 +150,12 @@ class SecondNetwork(nn.Module):
 
         head = self.load(detector.target.module, detector.device)
         features, logits = answers(TRIAL_IMAGES)
-        is_usable = len(head) == 2 and head[0].shape == (logits.shape[1], features.shape[1])
+        is_linear = len(head) == 2 and head[0].shape[1:] == features.shape[1:]
+        is_usable = is_linear and len(head[0]) == logits.shape[1]
         if not is_usable or agreement(functional.linear(features, *head), logits) < LEAST_AGREEMENT:
             logger.info("Fitting a last layer for %s, whose classes are not the target's.", self.name)
             features, logits = answers(HEAD_IMAGES)
-            head = ridge_regression(features, logits - logits.mean(1, keepdim=True))
+            head = new_head(features, logits, head[0] if is_linear else None)
         self.weight, self.bias = (each.to(detector.device) for each in head)
 
     def load(self, target: nn.Module, device: torch.device) -> tuple[Tensor, ...]:
