@@ -11,18 +11,21 @@ hydra:
     params:
       dataset: cifar10
       detector: sieve_robust
-      skip_evaluation: {small: 2000}  # the last third of the evaluation images, as for sieve
     grids:
-      - attack: fgsm,bim,mim
-        attack.eps: 0.01,0.03
-      - attack: deepfool,cw,jpeg,low_frequency
-      - {attack: pgd, attack.eps: 0.01}
-      - {attack: pgd, attack.eps: 0.03, controls: all}
+      - attack: fgsm,bim,mim,deepfool,cw,jpeg,low_frequency
+      - {attack: pgd, controls: all}
       - attack: adaptive
         attack.eps: 2/255
-        attack.budget_images: {small: 30}
-        samples.evaluation: {small: 300}
+        attack.check_images: {small: 4}
+        attack.budget_images: {small: 20}
+        samples.evaluation: {small: 200}
       - attack: adaptive
-        attack.eps: 1/255,4/255
+        attack.eps: 4/255
+        attack.check_images: {small: 4}
         attack.budget_images: {small: 0}
         samples.evaluation: {small: 100}
+      - attack: adaptive  # the leaderboard's job
+        attack.eps: 1/255
+        attack.check_images: {small: 4}
+        attack.budget_images: {small: 0}
+        samples.evaluation: {small: 500}
