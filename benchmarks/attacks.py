@@ -136,8 +136,8 @@ def main():
         "uap": lambda: universal(cifar10()),
         "apgd": lambda: auto_pgd("ResNet20", cifar10()[:64], EPS, (10, 100)),
         "autoattack": lambda: autoattack("ResNet20", cifar10()[:64], EPS),
-        "robust-apgd": lambda: auto_pgd(hardened, robust()[:128], problems.ROBUST_EPS, [100]),
-        "robust-autoattack": lambda: autoattack(hardened, robust()[:32], problems.ROBUST_EPS),
+        "robust-apgd": lambda: auto_pgd(hardened, robust()[:64], problems.ROBUST_EPS, [100]),
+        "robust-autoattack": lambda: autoattack(hardened, robust()[:16], problems.ROBUST_EPS),
         "convnext-apgd": lambda: auto_pgd(
             "the adversarially trained ConvNeXt", problems.robust_convnext(arguments)[:32], 2 / 255, [100]
         ),

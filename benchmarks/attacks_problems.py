@@ -77,7 +77,7 @@ def harden(model, images, labels, steps=200, batch=64):
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
     for step, rows in enumerate(torch.arange(steps * batch).split(batch)):
         attacked = Adversary(eps=ROBUST_EPS).perturb(
-            step / steps, model, as_float(images[rows]), labels[rows]
+            (step + 1) / steps, model, as_float(images[rows]), labels[rows]
         )
         optimizer.zero_grad()
         nn.functional.cross_entropy(model(attacked), labels[rows]).backward()

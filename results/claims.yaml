@@ -263,7 +263,7 @@
   claim: "Table 3: trapdoor detects FGSM"
   select: pixels=float detector=trapdoor attack=fgsm
   at_least: 0.8
-  why: &trapdoor our trapdoors are fine-tuned into the target for four epochs, and the paper does not list its settings
+  why: &trapdoor such rates appear only with thresholds from other classes' images, as in the trapdoor authors' code
 - study: ebd_comparison
   claim: "Table 3: trapdoor detects BIM and MIM"
   select: pixels=float detector=trapdoor attack=bim,mim

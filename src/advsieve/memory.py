@@ -15,7 +15,8 @@ ROW_MULTIPLE = 4
 BYTES_A_PHOTO = 240 * 10**6
 """The room that an image of 224 x 224 is given: some three times what ResNet50's input gradient takes."""
 USUAL_BYTES = 8 * 10**9
-MOST_ON_A_CPU, MOST_ON_A_GPU = 128, 1024
+MOST_ON_A_CPU, MOST_ON_A_GPU = 64, 1024
+"""On a CPU, larger batches of float32 maps fall out of the cache."""
 MOST_HALVINGS = (MOST_ON_A_GPU // ROW_MULTIPLE).bit_length() - 1
 
 logger = logging.getLogger(__name__)

@@ -24,12 +24,12 @@ def test_batches_follow_the_cards_memory(monkeypatch, gibibytes, photos):
     card = SimpleNamespace(total_memory=int(gibibytes * 2**30))
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: card)
     assert batch_size(LARGE, torch.device("cuda")) == photos
-    assert [batch_size(images) for images in (SMALL, LARGE, HUGE)] == [128, 4, 4]
+    assert [batch_size(images) for images in (SMALL, LARGE, HUGE)] == [64, 4, 4]
 
 
 @pytest.mark.parametrize(
     ("placement", "sizes", "words"),
-    [("ranks", {128, 64, 32, 16, 8, 4}, "small batches"), ("training", {128}, "batch_size")],
+    [("ranks", {64, 32, 16, 8, 4}, "small batches"), ("training", {64}, "batch_size")],
 )
 def test_memory_that_never_suffices_is_explained(tmp_path, placement, sizes, words):
     tried = set()

@@ -27,7 +27,7 @@ def random_examples(count: int) -> list[Tensor]:
 
 
 def rank_batch(device: torch.device) -> int:
-    return batch_size(torch.empty(0, *SHAPE), device) // 4
+    return batch_size(torch.empty(0, *SHAPE), device) // (2 if device.type == "cpu" else 4)
 
 
 def calls_a_second(work: Callable[[], object]) -> float:

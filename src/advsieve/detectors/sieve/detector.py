@@ -154,7 +154,7 @@ class Sieve(Detector):
 
     def images_at_once(self, images: Tensor) -> int:
         # On a CPU the predictor's maps must stay in the cache.
-        return max(4, super().images_at_once(images) // (4 if self.device.type == "cpu" else 1))
+        return max(4, super().images_at_once(images) // (2 if self.device.type == "cpu" else 1))
 
     def measure(self, images: Tensor) -> Tensor:
         return self.weigh(self.read(images)[0]).sum(1)
