@@ -79,6 +79,17 @@ def test_the_dlr_losses_are_the_papers():
     assert float(dlr(logits, goal, torch.tensor([4]))) == pytest.approx(-(9 - 0) / (9 - (3 + 1) / 2))
 
 
+@pytest.mark.parametrize("member", ["apgd-t", "fab-t"])
+def test_runs_that_share_a_batch_find_what_they_would_in_turn(monkeypatch, linear_problem, member):
+    monkeypatch.setitem(ensemble.VERSIONS, "standard", {member: 2})
+    attack = AutoAttack(eps=3 * half_breakable(linear_problem, "Linf")[0], steps=4, pixels="float")
+    monkeypatch.setattr(ensemble, "batch_size", lambda images: 10_000)
+    together = attack(*linear_problem)
+    monkeypatch.setattr(ensemble, "batch_size", lambda images: 1)
+    assert together.success.any()
+    assert torch.equal(attack(*linear_problem).images, together.images)
+
+
 def test_a_fooled_image_leaves_at_once(linear_problem):
     class Counting(TunedModel):
         calls = 0

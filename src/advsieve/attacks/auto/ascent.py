@@ -20,15 +20,15 @@ def dlr(logits: Tensor, goal: Goal, targets: Tensor | None) -> Tensor:
     return goal.leads_of(logits, targets[:, None])[:, 0] / (top[:, 0] - (top[:, 2] + top[:, 3]) / 2 + 1e-12)
 
 
-def ascend(survivors: Survivors, start: Tensor, steps: int, rho: float, loss: Loss, rank: int | None) -> None:
-    """Raise `loss` for `steps` from `start`, towards the rival of `rank` if any. `rho` is as for `apgd`."""
+def ascend(survivors: Survivors, start: Tensor, steps: int, rho: float, loss: Loss, aims: bool) -> None:
+    """Raise `loss` for `steps` from `start`, towards the first rival if it `aims`. `rho` is as for `apgd`."""
 
     def one_batch(rows: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
         logits, goal = survivors.visit(rows, points := points.detach().requires_grad_()), survivors.goal[rows]
         if loss == "ce":
             values = goal.log_odds(logits)
         else:
-            values = dlr(logits, goal, None if rank is None else survivors.rivals[rows, rank])
+            values = dlr(logits, goal, survivors.rivals[rows, 0] if aims else None)
         return values.detach(), torch.autograd.grad(values, points, survivors.is_alive[rows].float())[0]
 
     def objective(rows: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:

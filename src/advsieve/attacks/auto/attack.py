@@ -1,11 +1,12 @@
 """AutoAttack's settings, and the order of its members."""
 
 import logging
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
 from typing import Any, Literal
 
+import torch
 from torch import Tensor
 
 from advsieve.arguments import AtLeastTwo, Count, Positive, Proportion, Schema, validate
@@ -20,11 +21,13 @@ from advsieve.attacks.budget import check_eps, usable_eps
 from advsieve.attacks.goal import Goal
 from advsieve.attacks.library import MOST_TARGET_CLASSES, TorchAttack
 from advsieve.errors import require
+from advsieve.memory import batch_size
 from advsieve.models.tuned import TunedModel
 from advsieve.models.variants import Precision
 
 Name = Literal["AutoAttack", "APGD", "APGDT"]
-Run = tuple[str, Callable[[Survivors], None]]
+Run = tuple[int | None, int]
+"""The rank of the rival class that is aimed at, if any, and the number of the restart."""
 
 VERSIONS = {
     "standard": {"apgd-ce": 1, "apgd-t": 1, "fab-t": 1, "square": 1},
@@ -53,7 +56,7 @@ class Options(Schema):
         n_classes: How many of the likeliest classes are considered, the image's own included.
         n_queries: Square's.
         eot_iter: How many gradients are averaged. A target repeats its answers, so one is their mean.
-        verbose: Whether to log how many images each run leaves.
+        verbose: Whether to log how many images each member leaves.
     """
 
     norm: Literal["Linf", "L2"] = "Linf"
@@ -109,13 +112,20 @@ class AutoAttack(Attack):
         eps = self.effective_eps
         ball = Ball.around(images, eps or self.eps, "linf" if eps else "l2", self.pixels)
         everyone = Survivors.of(model, self.precision, ball, goal)
-        for name, run in self._runs(min(self._options.n_classes - 1, everyone.rivals.shape[1])):
-            if not len(rows := everyone.rows()):
-                break
-            run(some := everyone[rows])
-            everyone.found[rows], everyone.is_alive[rows] = some.found, some.is_alive
+        rivals = min(self._options.n_classes - 1, everyone.rivals.shape[1])
+        for member, restarts in self._members.items():
+            runs = list(product(range(rivals) if member.endswith("-t") else [None], range(restarts)))
+            while runs and len(rows := everyone.rows()):
+                # A few survivors would leave the cores idle, so several of their runs share a batch.
+                count = max(1, batch_size(images) // len(rows))
+                copies = self._run(member, runs[:count], everyone[rows], rivals)
+                for part in reversed(torch.arange(len(copies.found), device=rows.device).split(len(rows))):
+                    fooled = ~copies.is_alive[part]  # The earliest run wins, as if they had taken turns.
+                    everyone.found[rows[fooled]] = copies.found[part[fooled]]
+                    everyone.is_alive[rows[fooled]] = False
+                del runs[:count]
             level = logging.INFO if self._options.verbose else logging.DEBUG
-            logger.log(level, "%s leaves %d of %d images.", name, len(some.rows()), len(images))
+            logger.log(level, "%s leaves %d of %d images.", member, len(everyone.rows()), len(images))
         return everyone.found
 
     @cached_property
@@ -123,30 +133,32 @@ class AutoAttack(Attack):
         options: Options = validate(Options, self.options, "options")
         return options
 
-    def _runs(self, rivals: int) -> Iterator[Run]:
+    @property
+    def _members(self) -> dict[str, int]:
         options = self._options
-        members = {
+        return {
             "AutoAttack": VERSIONS[options.version],
             "APGD": {f"apgd-{options.loss}": options.n_restarts},
             "APGDT": {"apgd-t": options.n_restarts},
         }[self.name]
-        for member, restarts in members.items():
-            for rank in range(rivals) if member.endswith("-t") else [None]:
-                for restart in range(restarts):
-                    name = f"{member} (rival {rank}, start {restart})"
-                    if member == "square":
-                        yield member, self._square
-                    elif member.startswith("fab"):
-                        ranks = slice(rivals) if rank is None else slice(rank, rank + 1)
-                        yield name, partial(self._fab, name, ranks, 0.5 if restart else 0)
-                    else:
-                        yield name, partial(self._apgd, name, "ce" if member == "apgd-ce" else "dlr", rank)
 
-    def _apgd(self, name: str, loss: Loss, rank: int | None, survivors: Survivors) -> None:
-        ascend(survivors, survivors.random_start(self.seed, name), self.steps, self._options.rho, loss, rank)
-
-    def _fab(self, name: str, ranks: slice, share: float, survivors: Survivors) -> None:
-        fab(survivors, survivors.random_start(self.seed, name, share), self.steps, ranks)
+    def _run(self, member: str, runs: list[Run], some: Survivors, rivals: int) -> Survivors:
+        """Return a copy of `some` for each of `runs`, one after the other, after `member` has attacked it."""
+        if member == "square":
+            self._square(some)
+            return some
+        is_fab, starts, aims = member.startswith("fab"), [], []
+        for rank, restart in runs:
+            share = (0.5 if restart else 0) if is_fab else 1
+            starts.append(some.random_start(self.seed, f"{member} (rival {rank}, start {restart})", share))
+            aims.append(some.rivals[:, :rivals] if rank is None else some.rivals[:, rank, None])
+        copies = replace(some[some.rows().repeat(len(runs))], rivals=torch.cat(aims))
+        if is_fab:
+            fab(copies, torch.cat(starts), self.steps)
+        else:
+            loss: Loss = "ce" if member == "apgd-ce" else "dlr"
+            ascend(copies, torch.cat(starts), self.steps, self._options.rho, loss, member == "apgd-t")
+        return copies
 
     def _square(self, survivors: Survivors) -> None:
         queries = self._options.n_queries

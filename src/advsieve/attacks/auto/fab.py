@@ -48,8 +48,8 @@ def nearest_boundary(point: Tensor, leads: Tensor, among: Tensor, norm: Norm) ->
     return normals[rows, nearest], leads[rows, nearest]
 
 
-def fab(survivors: Survivors, start: Tensor, steps: int, ranks: slice) -> None:
-    """From `start`, take `steps` to the nearest linearised boundary with the rivals of `ranks`.
+def fab(survivors: Survivors, start: Tensor, steps: int) -> None:
+    """From `start`, take `steps` to the nearest linearised boundary with any of the rivals.
 
     Each is biased towards the clean image, and one that crosses is followed by a retreat. The pass that
     shows that it has not crossed also serves the next step.
@@ -71,7 +71,7 @@ def fab(survivors: Survivors, start: Tensor, steps: int, ranks: slice) -> None:
             if not goes_on.any():
                 continue
             normal, lead = nearest_boundary(
-                point, goal.leads_of(logits, survivors.rivals[rows, ranks]), goes_on, norm
+                point, goal.leads_of(logits, survivors.rivals[rows]), goes_on, norm
             )
             rows, seen = rows[goes_on], point.detach()[goes_on]
             ends, distances = [], []
