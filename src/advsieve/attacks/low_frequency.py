@@ -8,8 +8,7 @@ from torch import Tensor
 from advsieve.arguments import Count, Proportion
 from advsieve.attacks.budget import per_image
 from advsieve.attacks.goal import Goal
-from advsieve.attacks.gradient_sign import BIM
-from advsieve.models.tuned import TunedModel
+from advsieve.attacks.gradient_sign import BIM, Logits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +30,7 @@ class LowFrequency(BIM):
     steps: Count = 20
     band: Proportion = 0.25
 
-    def craft(self, model: TunedModel, images: Tensor, goal: Goal) -> Tensor:
+    def craft(self, model: Logits, images: Tensor, goal: Goal) -> Tensor:
         down, across = (self.projection(side).to(images) for side in images.shape[2:])
         change, eps = torch.zeros_like(images), self.effective_eps
         for _ in range(self.steps):

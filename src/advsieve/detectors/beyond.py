@@ -50,13 +50,13 @@ class Encoder(SecondNetwork):
 
     def __init__(self, name: str, checkpoint: Path | None, side: int, *, bfloat16: bool) -> None:
         super().__init__(name, checkpoint, "detector.checkpoint")
-        self.side, self.bfloat16 = side, bfloat16
+        self.side, self.uses_bfloat16 = side, bfloat16
 
     def input_sides(self, images: Tensor) -> tuple[int, ...]:
         return self.side, self.side
 
     def features(self, images: Tensor) -> Tensor:
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.uses_bfloat16):
             return super().features(images).float()
 
 

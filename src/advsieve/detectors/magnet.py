@@ -123,6 +123,7 @@ class MagNet(Detector):
         for network in self.autoencoders:
             data.train(network, TrainingTask(denoise, training, validation), self.recipe)
         for rarity, values in zip(self.rarities, self.collect(self.signals, data.fit.clean).T, strict=True):
+            assert isinstance(rarity, Evidence)
             rarity.fit(values)
 
     def measure(self, images: Tensor) -> Tensor:

@@ -30,15 +30,15 @@ class Kernel:
         if not weight.is_mkldnn:  # The best layout depends on the size of the features.
             self.weight = weight = ONEDNN._reorder_convolution_weight(weight, *self.geometry, features.shape)
         settings = weight, self.bias, *self.geometry
+        convolve = ONEDNN._convolution_pointwise
         result: Tensor
         if addend is None:
-            result = ONEDNN._convolution_pointwise(features, *settings, "relu" if relu else "none", [], "")
+            result = convolve(features, *settings, "relu" if relu else "none", [], "")
         else:
-            addend, after = (
-                channels_last(addend, weight.dtype),
-                ("add", None, "relu" if relu else None, [], ""),
+            addend = channels_last(addend, weight.dtype)
+            result = convolve.binary(
+                features, addend, *settings, "add", None, "relu" if relu else None, [], ""
             )
-            result = ONEDNN._convolution_pointwise.binary(features, addend, *settings, *after)
         return result
 
 
@@ -61,8 +61,9 @@ class FusedConvolution:
             layer.weight, layer.bias, layer.padding, layer.stride, layer.dilation, layer.groups
         )
         weight = channels_last(layer.weight, gradient_dtype)
+        assert not isinstance(layer.padding, str)
         sides = zip(layer.kernel_size, layer.dilation, layer.padding, strict=True)
-        padding = [dilation * (size - 1) - int(padding) for size, dilation, padding in sides]
+        padding = [dilation * (size - 1) - padding for size, dilation, padding in sides]
         self.reverse: Kernel | Tensor = weight
         if layer.stride == (1, 1) and layer.groups == 1 and min(padding) >= 0:
             # The gradient is then a convolution too, which can add to another gradient on its way.

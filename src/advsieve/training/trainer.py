@@ -83,7 +83,8 @@ class TakingTurns(Callback):
     def on_train_batch_start(self, *arguments: Any) -> None:
         self.turns.take()
 
-    on_validation_batch_start = on_train_batch_start
+    def on_validation_batch_start(self, *arguments: Any) -> None:
+        self.turns.take()
 
 
 @contextmanager
