@@ -31,15 +31,12 @@ class Kernel:
             self.weight = weight = ONEDNN._reorder_convolution_weight(weight, *self.geometry, features.shape)
         settings = weight, self.bias, *self.geometry
         convolve = ONEDNN._convolution_pointwise
-        result: Tensor
         if addend is None:
-            result = convolve(features, *settings, "relu" if relu else "none", [], "")
-        else:
-            addend = channels_last(addend, weight.dtype)
-            result = convolve.binary(
-                features, addend, *settings, "add", None, "relu" if relu else None, [], ""
-            )
-        return result
+            result: Tensor = convolve(features, *settings, "relu" if relu else "none", [], "")
+            return result
+        addend, after = channels_last(addend, weight.dtype), "relu" if relu else None
+        summed: Tensor = convolve.binary(features, addend, *settings, "add", None, after, [], "")
+        return summed
 
 
 class FusedConvolution:
