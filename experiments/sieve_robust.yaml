@@ -24,8 +24,3 @@ hydra:
         attack.check_images: {small: 4}
         attack.budget_images: {small: 0}
         samples.evaluation: {small: 100}
-      - attack: adaptive  # the leaderboard's job
-        attack.eps: 1/255
-        attack.check_images: {small: 4}
-        attack.budget_images: {small: 0}
-        samples.evaluation: {small: 500}

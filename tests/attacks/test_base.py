@@ -138,4 +138,4 @@ def test_the_base_class_batches_a_users_attack_and_holds_it_to_its_budget(small_
     expected = (images.int() + 3).clamp(max=255).to(torch.uint8)
     expected[:, 0] = images[:, 0]
     assert torch.equal(Reckless()(model, images, labels).images, as_float(expected))
-    assert sizes == [128, 2]
+    assert sizes == [64, 64, 2]
